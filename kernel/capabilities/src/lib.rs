@@ -1,0 +1,1 @@
+//! The native services behind the plugin API's imports.

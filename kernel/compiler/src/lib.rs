@@ -1,0 +1,1 @@
+//! Turns a plugin's component into machine code and reads what it offers.

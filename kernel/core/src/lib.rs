@@ -1,0 +1,1 @@
+//! Sessions, the turn loop, approvals and the log.

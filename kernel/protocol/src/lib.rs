@@ -1,0 +1,1 @@
+//! The types that Papr's kernel, hosts and plugins exchange.

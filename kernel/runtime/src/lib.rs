@@ -1,0 +1,1 @@
+//! Runs plugins within their grants, and assembles a kernel.

@@ -1,0 +1,1 @@
+//! Confines child processes, and judges what a command risks.

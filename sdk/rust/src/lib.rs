@@ -1,0 +1,1 @@
+//! Write Papr plugins in Rust.
