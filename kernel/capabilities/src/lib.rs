@@ -1,1 +1,7 @@
-//! The native services behind the plugin API's imports.
+//! The native services behind the plugin API's imports. They know no plugin, tool or engine.
+//!
+//! Each takes a [`Scope`]: who is calling, what its manifest grants, and the session that has the last word.
+
+mod scope;
+
+pub use scope::{Authority, Change, FileChange, Places, Scope};

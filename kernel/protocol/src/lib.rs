@@ -1,1 +1,38 @@
-//! The types that Papr's kernel, hosts and plugins exchange.
+//! The types that Papr's kernel, hosts and plugins exchange, and nothing that acts on them.
+//!
+//! Everything here travels as JSON that tolerates unknown fields, so adding an optional field breaks nobody.
+
+mod approval;
+mod error;
+mod event;
+mod hook;
+mod item;
+mod model;
+pub mod request;
+mod session;
+mod session_call;
+mod tool;
+
+pub use approval::*;
+pub use error::*;
+pub use event::*;
+pub use hook::*;
+pub use item::*;
+pub use model::*;
+pub use session::*;
+pub use session_call::*;
+pub use tool::*;
+
+/// Gives each type the derives that every protocol type has.
+macro_rules! wire {
+    ($($type:item)*) => {$(
+        #[derive(Debug, Clone, PartialEq, serde::Serialize, serde::Deserialize)]
+        #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+        $type
+    )*};
+}
+pub(crate) use wire;
+
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

@@ -1,1 +1,1 @@
-//! x.
+//! Does whatever a test tells it to, well or badly.

@@ -1,0 +1,154 @@
+//! What hosts ask of the kernel. Each request is a struct with a method name and a reply type.
+
+use serde_json::Value;
+
+use crate::{
+    CommandSpec, Decision, Effort, Entry, Mode, Model, Part, Right, SessionInfo, Settings, Status,
+    ToolOutput, ToolSpec, wire,
+};
+
+/// Ties a request to its reply, so that hosts in Rust call with types.
+pub trait Call: Into<Request> {
+    type Reply: serde::de::DeserializeOwned + serde::Serialize;
+}
+
+macro_rules! requests {
+    ($($(#[$doc:meta])* $method:literal $name:ident { $($(#[$field_doc:meta])* $field:ident: $type:ty),* $(,)? } -> $reply:ty;)*) => {
+        wire! {
+            #[serde(tag = "method", content = "params")]
+            pub enum Request {
+                $(#[serde(rename = $method)] $name($name),)*
+            }
+            $(
+                $(#[$doc])*
+                pub struct $name { $($(#[$field_doc])* pub $field: $type,)* }
+            )*
+        }
+        $(
+            impl From<$name> for Request {
+                fn from(request: $name) -> Self {
+                    Self::$name(request)
+                }
+            }
+            impl Call for $name {
+                type Reply = $reply;
+            }
+        )*
+        /// Each method with the schemas of its parameters and its reply.
+        #[cfg(feature = "schema")]
+        pub fn schemas(generator: &mut schemars::SchemaGenerator) -> Vec<(&'static str, schemars::Schema, schemars::Schema)> {
+            vec![$(($method, generator.subschema_for::<$name>(), generator.subschema_for::<$reply>())),*]
+        }
+    };
+}
+
+requests! {
+    /// Starts a session, which is stored from its first entry on. `settings` left out are the configured ones.
+    "session/create" CreateSession { settings: Option<Settings> } -> Status;
+    /// Opens a stored session, as its one writer. With no id, the latest of this workspace. A unique start of an id will do.
+    "session/open" OpenSession { session: Option<String> } -> Status;
+    /// Cancels its work, waits for its background hooks, stops its processes and lets go of it.
+    "session/close" CloseSession { session: String } -> ();
+    /// This workspace's sessions, newest first; with `search`, those whose title or transcript holds every word.
+    "session/list" ListSessions { #[serde(default)] archived: bool, search: Option<String> } -> Vec<SessionInfo>;
+    /// The conversation as it stands, without what was rewound. The session need not be open.
+    "session/transcript" Transcript { session: String } -> Vec<Entry>;
+    "session/status" SessionStatus { session: String } -> Status;
+    /// Changes the fields that are given. A new mode, model or effort applies from the next round.
+    "session/update" UpdateSession {
+        session: String,
+        title: Option<String>,
+        pinned: Option<bool>,
+        archived: Option<bool>,
+        mode: Option<Mode>,
+        model: Option<String>,
+        effort: Option<Effort>,
+        max_rounds: Option<u32>,
+        output_schema: Option<Value>,
+    } -> SessionInfo;
+    /// Copies the conversation before user message `before` (from 1; left out: all of it) into a new session.
+    "session/fork" ForkSession { session: String, before: Option<usize> } -> SessionInfo;
+    "session/delete" DeleteSession { session: String } -> ();
+    /// Starts a turn, or queues one if the session is busy. With `steer`, a running turn takes the message at its
+    /// next round instead. Text that starts with a slash command runs it. A `turn_end` entry closes each turn.
+    "session/prompt" Prompt { session: String, content: Vec<Part>, #[serde(default)] steer: bool } -> ();
+    /// Stops the running turn, and gives back the prompts that were queued.
+    "session/cancel" Cancel { session: String } -> Vec<String>;
+    /// Switches a session in plan mode to agent mode, and has it carry out its plan.
+    "session/accept_plan" AcceptPlan { session: String } -> ();
+    /// `right` picks one of the approval's `wider` rights in place of its `need`.
+    "approval/answer" AnswerApproval { session: String, id: u64, decision: Decision, right: Option<Right> } -> ();
+    /// The chosen labels, or free text. None dismisses the question.
+    "question/answer" AnswerQuestion { session: String, id: u64, answers: Vec<String> } -> ();
+    /// What is remembered for this workspace, and for the session if one is given.
+    "rights/list" ListRights { session: Option<String> } -> Vec<Remembered>;
+    "rights/grant" GrantRight { right: Right } -> ();
+    /// Forgets a right, and stops the processes that hold it.
+    "rights/revoke" RevokeRight { right: Right } -> ();
+    "tools/list" ListTools { session: Option<String> } -> Vec<ToolSpec>;
+    /// Calls a tool with no model, under the same rules.
+    "tools/call" CallTool { session: Option<String>, name: String, arguments: Value } -> ToolOutput;
+    "commands/list" ListCommands { session: Option<String> } -> Vec<CommandSpec>;
+    /// Calls one of a plugin's methods.
+    "plugin/call" CallMethod { session: Option<String>, plugin: String, method: String, #[serde(default)] params: Value } -> Value;
+    "providers/list" ListProviders {} -> Vec<Provider>;
+    /// Saves a provider as the one to use, with its key. With `check`, only once it has answered a request.
+    "providers/connect" Connect {
+        provider: String,
+        key: Option<String>,
+        base_url: Option<String>,
+        model: Option<String>,
+        #[serde(default)] check: bool,
+    } -> Model;
+    /// The provider's known models (left out: the current provider's); with `remote`, also those that it lists itself.
+    "models/list" ListModels { provider: Option<String>, #[serde(default)] remote: bool } -> Vec<Model>;
+    /// The user's configuration at a dotted key, or all of it.
+    "config/get" GetConfig { key: Option<String> } -> Value;
+    /// Sets a key of the user's configuration; null removes it.
+    "config/set" SetConfig { key: String, value: Value } -> ();
+    "trust/status" TrustStatus {} -> Trust;
+    /// Trusts the project's files as they are now, or takes that back.
+    "trust/set" SetTrust { trusted: bool } -> Trust;
+}
+
+wire! {
+    pub struct Remembered {
+        pub right: Right,
+        /// `session` or `always`.
+        pub span: Decision,
+    }
+
+    pub struct Provider {
+        pub name: String,
+        pub title: String,
+        /// Blank where the user must give one.
+        pub base_url: String,
+        pub needs_key: bool,
+        pub has_key: bool,
+        pub current: bool,
+    }
+
+    pub struct Trust {
+        /// Whether the files are trusted as they are now. A project with none needs no trust.
+        pub trusted: bool,
+        /// The project's files that would run something or widen a grant.
+        pub files: Vec<String>,
+    }
+}
+
+impl UpdateSession {
+    /// An update that changes nothing, to fill in.
+    pub fn of(session: impl Into<String>) -> Self {
+        Self {
+            session: session.into(),
+            title: None,
+            pinned: None,
+            archived: None,
+            mode: None,
+            model: None,
+            effort: None,
+            max_rounds: None,
+            output_schema: None,
+        }
+    }
+}
