@@ -1,0 +1,133 @@
+//! Judges whether a command should ask first. It reads only the command line, so it is a second line of defence:
+//! the sandbox is the boundary.
+
+mod files;
+mod rules;
+mod script;
+mod step;
+mod words;
+mod wrappers;
+
+use std::path::Path;
+
+use papr_protocol::Right;
+
+use step::Step;
+
+/// As the last word of a remembered rule, stands for any further arguments.
+const ANY: &str = "...";
+
+pub struct Context<'a> {
+    pub workspace: &'a Path,
+    /// Where the command starts.
+    pub folder: &'a Path,
+    pub home: &'a Path,
+    /// What the session holds.
+    pub rights: &'a [Right],
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Class {
+    Destructive,
+    Network,
+    Privilege,
+    AppControl,
+    Credential,
+    /// What it runs cannot be told from its text.
+    Unparsed,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Risk {
+    pub class: Class,
+    /// A sentence for the user.
+    pub reason: String,
+    /// Its effect stays inside the sandbox and the workspace, so `--yes` may approve it.
+    pub contained: bool,
+    /// The right that allows exactly this command.
+    pub need: Right,
+    /// Rules that allow it and others like it, such as `command:git push ...`.
+    pub wider: Vec<Right>,
+}
+
+/// One reason to ask.
+struct Finding {
+    class: Class,
+    /// What the step does, as in "deletes a folder".
+    effect: String,
+    contained: bool,
+    /// The leading words that name the kind of command, if a rule for all of that kind makes sense.
+    kind: Option<String>,
+}
+
+impl Finding {
+    fn new(class: Class, effect: impl Into<String>, contained: bool) -> Self {
+        Self { class, effect: effect.into(), contained, kind: None }
+    }
+}
+
+/// Why a command must ask first, if it must.
+pub fn assess(argv: &[String], context: &Context) -> Option<Risk> {
+    let mut line = command_line(argv);
+    if line.ends_with(ANY) {
+        // Remembering it must not make a rule for other commands.
+        line.push(';');
+    }
+    let need = Right::Command(line);
+    if context.rights.contains(&need) {
+        return None;
+    }
+    let steps = script::steps(argv, context.folder, context.home);
+    let files = files::Judge::new(context, &steps);
+    let mut found = Vec::new();
+    for step in &steps {
+        let allowed = context.rights.iter().any(|right| allows(right, step));
+        let own = (!allowed).then(|| rules::judge(step).into_iter().chain(files.of_program(step)));
+        let findings = own.into_iter().flatten().chain(files.of_any(step));
+        found.extend(findings.map(|finding| (step, finding)));
+    }
+    let (step, worst) = found.iter().min_by_key(|(_, finding)| finding.contained)?;
+    let kind = worst.kind.as_ref().filter(|_| found.len() == 1);
+    Some(Risk {
+        class: worst.class,
+        reason: format!("{} {}", step.shown(), worst.effect),
+        contained: worst.contained,
+        need,
+        wider: kind.map(|kind| Right::Command(format!("{kind} {ANY}"))).into_iter().collect(),
+    })
+}
+
+/// Whether a command runs git in the foreground, in a way that may write to the repository.
+pub fn runs_git(argv: &[String]) -> bool {
+    let reading = "blame cat-file describe diff grep log ls-files ls-tree rev-list rev-parse shortlog show status";
+    let writes = |step: &Step| {
+        step.program() == "git"
+            && !step.background
+            && step.operands().next().is_some_and(|verb| !crate::secrets::listed(reading, verb))
+    };
+    let root = Path::new("/");
+    argv.iter().any(|word| word.contains("git"))
+        && script::steps(argv, root, root).iter().any(writes)
+}
+
+/// A command as its user would type it: the script of `bash -c SCRIPT`, else the quoted words.
+pub fn command_line(argv: &[String]) -> String {
+    match argv {
+        [shell, flag, script] if flag == "-c" && wrappers::is_shell(step::base_name(shell)) => {
+            script.trim().to_owned()
+        }
+        _ => argv.iter().map(|word| words::quote(word)).collect::<Vec<_>>().join(" "),
+    }
+}
+
+/// Whether a remembered rule names this step: the same words, or the same first words and then [`ANY`].
+fn allows(right: &Right, step: &Step) -> bool {
+    let Right::Command(rule) = right else { return false };
+    let mut rule: Vec<_> = rule.split_ascii_whitespace().collect();
+    let open = rule.pop_if(|last| *last == ANY).is_some();
+    let words = if open { step.words.get(..rule.len()) } else { Some(&step.words[..]) };
+    !rule.is_empty() && words.is_some_and(|words| words == rule)
+}
+
+#[cfg(test)]
+mod tests;
