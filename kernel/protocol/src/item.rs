@@ -160,6 +160,9 @@ wire! {
         /// The final answer: the last reply's text, or a command's output.
         #[serde(default)]
         pub answer: String,
+        /// The slash command, as typed, that gave the answer without the model. No other entry shows either.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub command: Option<String>,
         #[serde(default)]
         pub usage: Usage,
         #[serde(default)]
