@@ -3,8 +3,8 @@
 use serde_json::Value;
 
 use crate::{
-    CommandSpec, Decision, Effort, Entry, Mode, Model, Part, Right, SessionInfo, Settings, Status,
-    ToolOutput, ToolSpec, wire,
+    Checkpoint, CommandSpec, Decision, Effort, Entry, Mode, Model, Part, RewindOptions, Rewound,
+    Right, SessionInfo, Settings, Status, ToolOutput, ToolSpec, wire,
 };
 
 /// Ties a request to its reply, so that hosts in Rust call with types.
@@ -68,6 +68,10 @@ requests! {
     } -> SessionInfo;
     /// Copies the conversation before user message `before` (from 1; left out: all of it) into a new session.
     "session/fork" ForkSession { session: String, before: Option<usize> } -> SessionInfo;
+    /// Each user message of the conversation, oldest first, with the files that the agent changed for it.
+    "session/checkpoints" ListCheckpoints { session: String } -> Vec<Checkpoint>;
+    /// Takes an open, idle session's files, conversation or both back to before a user message, or undoes that.
+    "session/rewind" Rewind { session: String, #[serde(flatten)] options: RewindOptions } -> Rewound;
     "session/delete" DeleteSession { session: String } -> ();
     /// Starts a turn, or queues one if the session is busy. With `steer`, a running turn takes the message at its
     /// next round instead. Text that starts with a slash command runs it. A `turn_end` entry closes each turn.
