@@ -2,6 +2,7 @@
 //!
 //! Each takes a [`Scope`]: who is calling, what its manifest grants, and the session that has the last word.
 
+pub mod fs;
 mod scope;
 
 pub use scope::{Authority, Change, FileChange, Places, Scope};

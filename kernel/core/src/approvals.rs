@@ -21,7 +21,11 @@ impl Caller {
     /// Passes at once if a right or the policy allows the effect; else asks, if there is anybody to ask.
     pub async fn approve(&self, mut approval: Approval) -> Result<Decision> {
         let (session, policy) = (self.session.root(), &self.session.shared.policy);
-        if session.rights().iter().any(|right| right.covers(&approval.need)) {
+        // What asks every time is not passed by a wider right, only by one for that very thing.
+        let passes = |right: &Right| {
+            *right == approval.need || !approval.once_only && right.covers(&approval.need)
+        };
+        if session.rights().iter().any(passes) {
             return Ok(Decision::Session);
         }
         if approval.contained && policy.approve_contained {

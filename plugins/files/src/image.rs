@@ -1,0 +1,93 @@
+//! Checks an image before it enters the conversation, where a bad one would make every later request fail.
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use imagesize::ImageType;
+use memchr::memmem;
+use papr::{prelude::*, protocol::Part};
+
+use crate::output;
+
+/// Providers take 5 MB, counted as base64.
+const MAX_BYTES: u64 = (5 << 20) / 4 * 3;
+const MAX_SIDE: usize = 8000;
+
+/// None if the bytes are not a PNG, JPEG, GIF or WebP image.
+pub fn view(path: &str, bytes: &[u8], size: u64) -> Option<Result<ToolOutput>> {
+    let (format, is_whole): (_, fn(&[u8]) -> bool) = match imagesize::image_type(bytes).ok()? {
+        ImageType::Png => ("png", png_is_whole),
+        ImageType::Jpeg => ("jpeg", jpeg_is_whole),
+        // Text can start with these two signatures, but has no NUL.
+        ImageType::Gif if bytes.contains(&0) => ("gif", gif_is_whole),
+        ImageType::Webp if bytes.contains(&0) => ("webp", webp_is_whole),
+        _ => return None,
+    };
+    let too_large = |what: String| {
+        Error::too_large(format!(
+            "{path}: the image has {what}. Make a smaller copy, and read that"
+        ))
+    };
+    if size > MAX_BYTES {
+        return Some(Err(too_large(format!("{size} bytes, over the limit of {MAX_BYTES}"))));
+    }
+    let sides = imagesize::blob_size(bytes)
+        .ok()
+        .filter(|sides| sides.width.min(sides.height) > 0 && is_whole(bytes));
+    let Some(imagesize::ImageSize { width, height }) = sides else {
+        return Some(Err(Error::invalid(format!(
+            "{path}: the image is damaged or cut short. Make it again"
+        ))));
+    };
+    if width.max(height) > MAX_SIDE {
+        return Some(Err(too_large(format!(
+            "{width}×{height} pixels, over the limit of {MAX_SIDE} a side"
+        ))));
+    }
+    let summary = format!("{path}: {} image, {width}×{height}", format.to_ascii_uppercase());
+    let mut output = output(summary.clone(), summary);
+    output
+        .content
+        .push(Part::Image { media_type: format!("image/{format}"), data: STANDARD.encode(bytes) });
+    Some(Ok(output))
+}
+
+/// Every chunk has its checksum, and there is data before the end.
+fn png_is_whole(bytes: &[u8]) -> bool {
+    let (mut rest, mut has_data) = (bytes.get(8..).unwrap_or_default(), false);
+    while let Some((length, tail)) = rest.split_first_chunk()
+        && let Some((chunk, tail)) =
+            tail.split_at_checked((u32::from_be_bytes(*length) as usize).saturating_add(4))
+        && let Some((checksum, tail)) = tail.split_first_chunk()
+        && crc32fast::hash(chunk) == u32::from_be_bytes(*checksum)
+    {
+        if chunk == b"IEND" {
+            return has_data;
+        }
+        has_data |= chunk.starts_with(b"IDAT");
+        rest = tail;
+    }
+    false
+}
+
+/// An end marker follows the main image's scan. Segments are stepped over, since one may hold a whole thumbnail.
+fn jpeg_is_whole(bytes: &[u8]) -> bool {
+    let mut rest = bytes.get(2..).unwrap_or_default();
+    while let [0xFF, marker, high, low, ..] = *rest {
+        let length = match marker {
+            0xDA => return memmem::find(rest, b"\xFF\xD9").is_some(),
+            0xFF => 1,
+            _ => 2 + usize::from(u16::from_be_bytes([high, low])),
+        };
+        rest = rest.get(length..).unwrap_or_default();
+    }
+    false
+}
+
+fn gif_is_whole(bytes: &[u8]) -> bool {
+    bytes.iter().rfind(|byte| **byte != 0 && !byte.is_ascii_whitespace()) == Some(&b';')
+}
+
+fn webp_is_whole(bytes: &[u8]) -> bool {
+    let stated =
+        bytes.get(4..).and_then(|rest| rest.first_chunk()).map(|size| u32::from_le_bytes(*size));
+    stated.is_some_and(|size| u64::from(size) + 8 <= bytes.len() as u64)
+}
