@@ -125,7 +125,7 @@ impl<'a> Judge<'a> {
                 path.starts_with(home) && (!path.starts_with(workspace) || workspace == home);
             if in_home
                 && !word.ends_with(".pub")
-                && credentials.iter().any(|known| path.starts_with(known))
+                && credentials.iter().any(|known| may_be_within(&path, known))
             {
                 return finding("which holds credentials", false);
             }
@@ -208,7 +208,12 @@ impl<'a> Judge<'a> {
                 part.strip_prefix('{').and_then(|names| names.strip_suffix('}')).unwrap_or(part);
             names.split(',').all(|name| listed(REBUILT_FOLDERS, name))
         };
-        if change == Change::Append || parts().any(is_rebuilt) || listed(REBUILT_ENDINGS, ending) {
+        // An unset variable would leave a path from the root.
+        let is_placed = !text.starts_with(UNKNOWN);
+        if change == Change::Append
+            || is_placed && parts().any(is_rebuilt)
+            || listed(REBUILT_ENDINGS, ending)
+        {
             return None;
         }
         if text.contains(UNKNOWN) {
@@ -256,11 +261,25 @@ fn changes(step: &Step) -> Vec<(Change, String)> {
         "truncate" => all(Change::Overwrite),
         "tee" if step.has("-a|--append") => all(Change::Append),
         "tee" => all(Change::Overwrite),
-        "sed" | "perl" if step.has("-i|--in-place") => all(Change::Append)
-            .into_iter()
-            .filter(|(_, path)| !path.contains(' '))
-            .skip(1)
-            .collect(),
+        "sed" | "perl" if step.has("-i|--in-place") => {
+            // Any other operand is the script.
+            let mut paths = all(Change::Append);
+            paths.retain(|(_, path)| {
+                !path.is_empty()
+                    && step
+                        .folders
+                        .iter()
+                        .any(|folder| folder.join(path).is_file() || path.starts_with("/etc/"))
+            });
+            paths
+        }
+        "tar"
+            if step.has("-x|--extract")
+                || step.operands().next().is_some_and(|mode| mode.starts_with('x')) =>
+        {
+            step.values("-C|--directory").map(|path| (Change::Append, path.into())).collect()
+        }
+        "unzip" => step.values("-d").map(|path| (Change::Append, path.into())).collect(),
         "chmod" | "chown" | "chgrp" => all(Change::Append),
         "dd" => step.values("of").map(|path| (Change::Overwrite, path.into())).collect(),
         // With no `--`, only the disk tells a path from a branch.
@@ -310,6 +329,17 @@ fn changes(step: &Step) -> Vec<(Change, String)> {
 
 fn is_pattern(word: &str) -> bool {
     word.contains(['*', '?', '[', '{'])
+}
+
+/// Whether a path, which may be a pattern, can name something in a folder.
+fn may_be_within(path: &Path, folder: &Path) -> bool {
+    let mut parts = path.iter().map(|part| part.to_string_lossy());
+    folder.iter().all(|name| {
+        parts.next().is_some_and(|part| match part.find(['*', '?', '[', '{']) {
+            Some(at) => at > 0 && name.to_string_lossy().starts_with(&part[..at]),
+            None => *name == *part,
+        })
+    })
 }
 
 /// Bash opens these itself.

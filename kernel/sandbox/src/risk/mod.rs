@@ -2,6 +2,7 @@
 //! the sandbox is the boundary.
 
 mod files;
+mod parse;
 mod rules;
 mod script;
 mod step;
@@ -35,6 +36,21 @@ pub enum Class {
     Credential,
     /// What it runs cannot be told from its text.
     Unparsed,
+}
+
+impl Class {
+    /// By its name in the data files.
+    fn named(name: &str) -> Option<Self> {
+        Some(match name {
+            "destructive" => Self::Destructive,
+            "network" => Self::Network,
+            "privilege" => Self::Privilege,
+            "app-control" => Self::AppControl,
+            "credential" => Self::Credential,
+            "unparsed" => Self::Unparsed,
+            _ => return None,
+        })
+    }
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -82,7 +98,8 @@ pub fn assess(argv: &[String], context: &Context) -> Option<Risk> {
     let mut found = Vec::new();
     for step in &steps {
         let allowed = context.rights.iter().any(|right| allows(right, step));
-        let own = (!allowed).then(|| rules::judge(step).into_iter().chain(files.of_program(step)));
+        let own = (!allowed)
+            .then(|| rules::judge(step, context.rights).into_iter().chain(files.of_program(step)));
         let findings = own.into_iter().flatten().chain(files.of_any(step));
         found.extend(findings.map(|finding| (step, finding)));
     }

@@ -2,10 +2,13 @@
 
 use std::{collections::HashMap, sync::LazyLock};
 
+use papr_protocol::Right;
+
 use super::{
     Class, Finding,
-    step::{Input, Opaque, Step, UNKNOWN},
+    step::{Input, Opaque, Step, UNKNOWN, base_name},
     words::OWN_JOB,
+    wrappers::is_shell,
 };
 use crate::secrets::listed;
 
@@ -27,15 +30,7 @@ static RULES: LazyLock<HashMap<&str, Vec<Rule>>> = LazyLock::new(|| {
         if let Some((heading, text)) = line.strip_prefix('[').and_then(|line| line.split_once(']'))
         {
             (contained, effect) = (heading.ends_with(" contained"), text.trim());
-            class = match heading.trim_end_matches(" contained") {
-                "everyday" => None,
-                "destructive" => Some(Class::Destructive),
-                "network" => Some(Class::Network),
-                "privilege" => Some(Class::Privilege),
-                "app-control" => Some(Class::AppControl),
-                "credential" => Some(Class::Credential),
-                _ => Some(Class::Unparsed),
-            };
+            class = Class::named(heading.trim_end_matches(" contained"));
             continue;
         }
         let (programs, terms) = line.split_once(' ').unwrap_or((line, ""));
@@ -46,8 +41,8 @@ static RULES: LazyLock<HashMap<&str, Vec<Rule>>> = LazyLock::new(|| {
     rules
 });
 
-pub fn judge(step: &Step) -> Option<Finding> {
-    match step.opaque {
+pub fn judge(step: &Step, rights: &[Right]) -> Option<Finding> {
+    let mut finding = match step.opaque {
         Some(Opaque::Syntax) => Some(Finding::new(
             Class::Unparsed,
             "cannot be parsed, so what it runs is unknown",
@@ -61,19 +56,32 @@ pub fn judge(step: &Step) -> Option<Finding> {
         Some(Opaque::Downloaded) => {
             Some(Finding::new(Class::Network, "runs code straight from the network", false))
         }
-        None => by_rule(step).or_else(|| by_signal(step)),
-    }
+        None => by_rule(step).or_else(|| by_signal(step)).or_else(|| by_name(step)),
+    }?;
+    // These findings know no path, so only the sandbox keeps their effect in.
+    let is_unknown = finding.class == Class::Unparsed;
+    finding.contained &=
+        !(rights.contains(&Right::Unconfined) || is_unknown && rights.contains(&Right::Network));
+    Some(finding)
 }
 
 fn by_rule(step: &Step) -> Option<Finding> {
     // `mkfs.ext4` is `mkfs`, and `vercel@latest` is `vercel`.
-    let rules = RULES.get(step.program().split(['.', '@']).next()?)?;
-    let only_asks = |word: &String| listed("--help --version --dry-run", word);
-    if step.arguments().last().is_some_and(only_asks) && step.program() != "sudo" {
+    let own = RULES.get(step.program().split(['.', '@']).next()?);
+    // The verbs of a project's own program say nothing of what it reaches.
+    let general = RULES
+        .get("*")
+        .filter(|_| !step.wraps && step.words.first().is_some_and(|word| !word.contains('/')));
+    let rehearses = |word: &String| {
+        word.starts_with("--dry-run") && !word.ends_with("=none") && !word.ends_with("=false")
+    };
+    let only_asks = step.arguments().last().is_some_and(|word| listed("--help --version", word));
+    if (only_asks || step.arguments().iter().any(rehearses)) && step.program() != "sudo" {
         return None;
     }
     let operands: Vec<_> = step.operands().collect();
-    let rule = rules.iter().find(|rule| fits(rule.terms, step, &operands))?;
+    let rule =
+        own.into_iter().chain(general).flatten().find(|rule| fits(rule.terms, step, &operands))?;
     let verbs = rule.terms.split_ascii_whitespace().filter(|term| is_positional(term)).count();
     // A rule for the whole kind is offered only where it would allow nothing worse than this step.
     let whole =
@@ -86,7 +94,7 @@ fn by_rule(step: &Step) -> Option<Finding> {
 }
 
 fn is_positional(term: &str) -> bool {
-    !term.starts_with(['!', '-', '@', '~', '<'])
+    !term.starts_with(['!', '-', '@', '~', '<', '^'])
 }
 
 fn fits(terms: &str, step: &Step, operands: &[&str]) -> bool {
@@ -118,6 +126,10 @@ fn holds(term: &str, step: &Step) -> bool {
             let text = text.to_lowercase().split_whitespace().collect::<Vec<_>>().join("·");
             phrases.split('|').any(|phrase| text.contains(phrase))
         }
+        ("^", verbs) => {
+            let leading = step.arguments().iter().take_while(|word| !word.starts_with('-')).take(3);
+            leading.flat_map(|word| word.split([':', '.'])).any(|word| is_one_of(verbs, word))
+        }
         ("<", "local>") => is_local(step),
         _ => step.has(term),
     }
@@ -136,6 +148,17 @@ fn is_local(step: &Step) -> bool {
         word.split_once("://").is_some_and(|(scheme, _)| scheme.chars().all(char::is_alphabetic))
     };
     step.operands().any(is_loopback) && step.operands().filter(is_url).all(is_loopback)
+}
+
+/// A script's content is not read, but its name may tell.
+fn by_name(step: &Step) -> Option<Finding> {
+    let script = if is_shell(step.program()) { step.operands().next()? } else { step.program() };
+    let stem = base_name(script).strip_suffix(".sh")?;
+    let ships =
+        stem.split(['-', '_']).next().is_some_and(|word| listed("deploy publish release", word));
+    ships.then(|| {
+        Finding::new(Class::Network, "looks like a script that publishes or deploys", false)
+    })
 }
 
 /// `kill` may name the script's own jobs and single processes, but not all, the first, or those that a search finds.

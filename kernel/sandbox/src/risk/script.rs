@@ -2,37 +2,49 @@
 
 use std::{
     collections::HashMap,
-    panic::catch_unwind,
     path::{Path, PathBuf},
 };
 
-use brush_parser::{
-    Parser, ParserOptions,
-    ast::{self, CommandPrefixOrSuffixItem as Item, CompoundCommand as Compound},
+use brush_parser::ast::{self, CommandPrefixOrSuffixItem as Item, CompoundCommand as Compound};
+
+use super::{
+    parse,
+    step::{Input, Opaque, Step, UNKNOWN},
 };
 
-use super::step::{Input, Opaque, Step, UNKNOWN};
-
 const DEEPEST: usize = 16;
-const MOST_STEPS: usize = 5000;
+const MOST_COMMANDS: usize = 5000;
 const MOST_FOLDERS: usize = 8;
 /// A loop over more values is read once, with its variable unknown.
 const MOST_ROUNDS: usize = 16;
 
 pub fn steps(argv: &[String], folder: &Path, home: &Path) -> Vec<Step> {
-    let shell = Shell { folders: vec![folder.into()], ..Shell::default() };
-    let options = ParserOptions::default();
-    let mut reader = Reader { home, options, shell, steps: Vec::new(), depth: 0 };
-    reader.run(Step { words: argv.to_vec(), ..Step::default() });
-    reader.steps
+    let read = || {
+        let shell = Shell { folders: vec![folder.into()], ..Shell::default() };
+        let mut reader =
+            Reader { home, shell, steps: Vec::new(), made: Vec::new(), depth: 0, commands: 0 };
+        reader.run(Step { words: argv.to_vec(), ..Step::default() });
+        reader.steps
+    };
+    if argv.iter().all(|word| word.len() < 1024) {
+        return read();
+    }
+    // Quoting can hide nesting from the parser's bounds, so a long script gets a stack that it cannot fill.
+    std::thread::scope(|scope| {
+        let reading = std::thread::Builder::new().stack_size(512 << 20).spawn_scoped(scope, read);
+        let steps = reading.ok().and_then(|reading| reading.join().ok());
+        steps.unwrap_or_else(|| vec![Step { opaque: Some(Opaque::Syntax), ..Step::default() }])
+    })
 }
 
 pub(super) struct Reader<'a> {
     pub home: &'a Path,
-    pub options: ParserOptions,
     pub shell: Shell,
     pub steps: Vec<Step>,
+    /// The folders that the script has made.
+    pub made: Vec<PathBuf>,
     depth: usize,
+    commands: usize,
 }
 
 /// What is known of the shell at one point of the script.
@@ -51,10 +63,9 @@ pub(super) struct Shell {
 
 impl Reader<'_> {
     pub fn script(&mut self, text: &str) {
-        let options = &self.options;
-        match catch_unwind(|| Parser::new(text.as_bytes(), options).parse_program().ok()) {
-            Ok(Some(program)) => program.complete_commands.iter().for_each(|list| self.list(list)),
-            _ => self.opaque(Opaque::Syntax),
+        match parse::program(text) {
+            Some(program) => program.complete_commands.iter().for_each(|list| self.list(list)),
+            None => self.opaque(Opaque::Syntax),
         }
     }
 
@@ -77,7 +88,9 @@ impl Reader<'_> {
     pub fn change_folder(&mut self, to: &str) {
         let folders = self.shell.folders.iter().map(|folder| folder.join(to)).collect();
         let before = std::mem::replace(&mut self.shell.folders, folders);
-        if self.shell.conditional || !self.shell.folders.iter().all(|folder| folder.is_dir()) {
+        let is_made = |folder: &PathBuf| self.made.contains(folder);
+        let is_there = |folder: &PathBuf| !self.shell.conditional && folder.is_dir();
+        if !self.shell.folders.iter().all(|folder| is_made(folder) || is_there(folder)) {
             self.shell.stayed.extend(before);
         }
     }
@@ -152,8 +165,8 @@ impl Reader<'_> {
     }
 
     fn command(&mut self, command: &ast::Command) {
-        if self.steps.len() >= MOST_STEPS {
-            self.steps.truncate(MOST_STEPS);
+        self.commands += 1;
+        if self.commands > MOST_COMMANDS {
             return self.opaque(Opaque::Syntax);
         }
         match command {

@@ -18,6 +18,8 @@ pub struct Step {
     pub appends: Vec<String>,
     pub input: Input,
     pub background: bool,
+    /// Its arguments are another command, which is a step of its own.
+    pub wraps: bool,
     /// It runs code that cannot be read here.
     pub opaque: Option<Opaque>,
 }
@@ -62,6 +64,7 @@ impl Step {
             "gh" | "glab" => "-R --repo",
             "truncate" | "shred" => "-s --size -n -r",
             "chmod" | "install" => "-m",
+            "sed" | "perl" => "-e -f --expression",
             "grep" | "egrep" | "rg" => "-A -B -C -m -g --glob -t --include --exclude --exclude-dir",
             "rsync" | "tar" | "zip" => "--exclude -x",
             _ => "",

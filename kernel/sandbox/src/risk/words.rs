@@ -5,12 +5,16 @@ use std::borrow::Cow;
 use brush_parser::word::{self, Parameter, ParameterExpr, SpecialParameter, TildeExpr, WordPiece};
 
 use super::{
+    parse,
     script::Reader,
     step::{Opaque, UNKNOWN},
 };
+use crate::secrets::listed;
 
 /// Stands for the id of a process that the script itself started.
 pub const OWN_JOB: &str = "%1";
+/// By custom, these name the program that they are named after.
+const TOOL_VARIABLES: &str = "CARGO CC CXX GO MAKE NODE PYTHON RUSTC";
 /// Past this, a value counts as unknown, so that a variable that doubles cannot fill the memory.
 const LONGEST_VALUE: usize = 4096;
 
@@ -39,16 +43,16 @@ impl Reader<'_> {
         if !raw.contains(['$', '`', '\\', '"', '\'', '~']) {
             return raw.into();
         }
-        let pieces = word::parse(raw, &self.options);
-        self.join(raw, pieces.ok().as_deref())
+        let pieces = parse::pieces(raw, false);
+        self.join(raw, pieces.as_deref())
     }
 
     pub(super) fn expand_document(&mut self, raw: &str) -> String {
         if !raw.contains(['$', '`']) {
             return raw.into();
         }
-        let pieces = word::parse_heredoc(raw, &self.options);
-        self.join(raw, pieces.ok().as_deref())
+        let pieces = parse::pieces(raw, true);
+        self.join(raw, pieces.as_deref())
     }
 
     fn join(&mut self, raw: &str, pieces: Option<&[word::WordPieceWithSource]>) -> String {
@@ -83,7 +87,14 @@ impl Reader<'_> {
         let ParameterExpr::Parameter { parameter, indirect: false } = expression else {
             // A default or a pattern may itself substitute a command.
             self.expand_document(source.get(1..).unwrap_or_default());
-            return UNKNOWN.into();
+            return match expression {
+                ParameterExpr::UseDefaultValues { parameter: Parameter::Named(name), .. }
+                    if listed(TOOL_VARIABLES, name) =>
+                {
+                    self.variable(name)
+                }
+                _ => UNKNOWN.into(),
+            };
         };
         match parameter {
             Parameter::Named(name) => self.variable(name),
@@ -104,6 +115,7 @@ impl Reader<'_> {
             (None, "HOME", _) => self.home.to_string_lossy().into(),
             (None, "PWD", [folder]) => folder.to_string_lossy().into(),
             (None, "TMPDIR", _) => "/tmp".into(),
+            (None, ..) if listed(TOOL_VARIABLES, name) => name.to_lowercase(),
             _ => UNKNOWN.into(),
         }
     }

@@ -21,6 +21,8 @@ const WRAPPERS: &[(&str, &str, &str, usize)] = &[
     ("bunx npx pnpx uvx", "", "-p --package --from --with", 0),
     ("bundle mise npm pnpm yarn", "exec", "", 0),
     ("pnpm yarn", "dlx", "", 0),
+    // These run a package's program when they have no command of that name.
+    ("pnpm yarn", "", "-C --dir --filter -F", 0),
     (
         "conda hatch pdm pipenv pipx poetry uv",
         "run",
@@ -30,6 +32,8 @@ const WRAPPERS: &[(&str, &str, &str, usize)] = &[
     ("python", "-m", "", 0),
 ];
 const INTERPRETERS: &str = "bun deno node perl php python ruby";
+const PACKAGED: &str =
+    "cdk firebase knex netlify prisma rimraf sequelize supabase typeorm vercel wrangler";
 const DOWNLOADERS: &str = "curl fetch http https nc wget xh";
 
 pub fn is_shell(program: &str) -> bool {
@@ -47,7 +51,8 @@ impl Reader<'_> {
             let downloads = |words: &Vec<String>| {
                 words.first().is_some_and(|program| listed(DOWNLOADERS, base_name(program)))
             };
-            let downloaded = matches!(&step.input, Input::Pipe(from) if from.iter().any(downloads));
+            let downloaded = self.was_downloaded(&step)
+                || matches!(&step.input, Input::Pipe(from) if from.iter().any(downloads));
             self.steps[at].opaque =
                 Some(if downloaded { Opaque::Downloaded } else { Opaque::Computed });
         }
@@ -59,6 +64,7 @@ impl Reader<'_> {
         let mut operands = step.operands();
         match program {
             _ if program.contains(UNKNOWN) => return false,
+            _ if self.was_downloaded(step) => return false,
             _ if program.len() > 2 && program.contains(['*', '?', '[', '{']) => return false,
             "cd" | "pushd" if arguments.iter().any(|word| word == "-") => self.lose_folder(),
             "cd" | "pushd" => {
@@ -100,6 +106,12 @@ impl Reader<'_> {
                 }
                 return scripts.iter().all(|script| self.nested(step, script, &[]));
             }
+            "mkdir" => {
+                let folders = &self.shell.folders;
+                self.made.extend(
+                    operands.flat_map(|name| folders.iter().map(move |folder| folder.join(name))),
+                );
+            }
             "fd" | "fdfind" | "find" => self.for_each_found(step),
             "command" if arguments.first().is_some_and(|word| listed("-v -V", word)) => {}
             _ if is_shell(program) => return self.shell_program(step),
@@ -109,6 +121,20 @@ impl Reader<'_> {
             _ => self.unwrap(step),
         }
         true
+    }
+
+    /// Whether a step runs a file that an earlier one fetched.
+    fn was_downloaded(&self, step: &Step) -> bool {
+        let runs_file = is_shell(step.program()) || listed(INTERPRETERS, step.program());
+        let file =
+            if runs_file { step.operands().next() } else { step.words.first().map(String::as_str) };
+        let Some(file) = file.filter(|file| runs_file || file.contains('/')) else { return false };
+        let mut downloads =
+            self.steps.iter().filter(|earlier| listed(DOWNLOADERS, earlier.program()));
+        downloads.any(|download| {
+            let mut named = download.arguments().iter().chain(&download.overwrites);
+            named.any(|word| base_name(word) == base_name(file))
+        })
     }
 
     /// After `cd -` or `popd`, it is back in a folder where an earlier step ran.
@@ -157,6 +183,12 @@ impl Reader<'_> {
                 && (verb.is_empty() || arguments.first().is_some_and(|word| word == verb))
         };
         let Some((_, verb, valued, operands)) = WRAPPERS.iter().find(fits) else { return };
+        if listed("pnpm yarn", program)
+            && verb.is_empty()
+            && !step.operands().next().is_some_and(|name| listed(PACKAGED, name))
+        {
+            return;
+        }
         let rest = &arguments[usize::from(!verb.is_empty())..];
         let rest = rest.iter().skip(options_end(rest, valued) + operands);
         let mut words: Vec<_> = rest.skip_while(|word| word.contains('=')).cloned().collect();
@@ -172,6 +204,9 @@ impl Reader<'_> {
             };
             let names = names.map_or(vec![UNKNOWN.into()], |words| found(words));
             words = fill(&words, step.values("-I").next().unwrap_or("{}"), &names);
+        }
+        if let Some(wrapper) = self.steps.last_mut() {
+            wrapper.wraps = true;
         }
         let inner = Step { words, input: step.input.clone(), ..Step::default() };
         if matches!(program, "builtin" | "command") && inner.program() == "cd" {
