@@ -9,6 +9,8 @@ mod policy;
 mod read;
 mod replace;
 mod search;
+#[cfg(test)]
+mod tests;
 mod walk;
 mod write;
 

@@ -141,21 +141,20 @@ impl<'a> Staged<'a> {
         staged.action = match original {
             None => Action::Rename(staged.write_temporary(bytes, 0o666)?),
             Some(original) => {
-                let in_place =
-                    path::open_at(&staged.folder, name.as_ref(), OFlags::WRONLY | OFlags::NONBLOCK);
                 // A rename would get past the file's own permissions.
-                if let Err(error) = &in_place
-                    && error.kind() == io::ErrorKind::PermissionDenied
-                {
-                    return Err(Errno::ACCESS.into());
-                }
+                sys::accessat(&staged.folder, name, sys::Access::WRITE_OK, sys::AtFlags::empty())?;
                 match staged.write_twin(original, bytes)? {
                     Some(twin) => Action::Rename(twin),
-                    None => Action::InPlace(in_place?),
+                    None => staged.in_place()?,
                 }
             }
         };
         Ok(staged)
+    }
+
+    fn in_place(&self) -> io::Result<Action> {
+        path::open_at(&self.folder, self.name.as_ref(), OFlags::WRONLY | OFlags::NONBLOCK)
+            .map(Action::InPlace)
     }
 
     fn write_temporary(&mut self, bytes: &[u8], mode: u32) -> io::Result<File> {
@@ -199,11 +198,7 @@ impl<'a> Staged<'a> {
                 match self.rename(temporary, before.is_some()) {
                     // The file is a mount of its own, as a container's single shared file is.
                     Err(error) if error.kind() == io::ErrorKind::ResourceBusy => {
-                        self.action = Action::InPlace(path::open_at(
-                            &self.folder,
-                            self.name.as_ref(),
-                            OFlags::WRONLY,
-                        )?);
+                        self.action = self.in_place()?;
                         self.apply(before, after)
                     }
                     renamed => renamed.map(|()| self.temporary = None),
@@ -307,7 +302,7 @@ fn copy_attributes(original: &Original, twin: &File) -> io::Result<()> {
         sys::fremovexattr(twin, &inherited[..])?;
     }
     for name in &names {
-        let mut value = vec![0; sys::fgetxattr(&original.file, &name[..], &mut [0_u8; 0])?];
+        let mut value = vec![0; sys::fgetxattr_query(&original.file, &name[..])?];
         let length = sys::fgetxattr(&original.file, &name[..], &mut value[..])?;
         sys::fsetxattr(twin, &name[..], &value[..length], XattrFlags::empty())?;
     }
@@ -315,7 +310,7 @@ fn copy_attributes(original: &Original, twin: &File) -> io::Result<()> {
 }
 
 fn attribute_names(file: &File) -> io::Result<Vec<Vec<u8>>> {
-    let mut list = match sys::flistxattr(file, &mut [0_u8; 0]) {
+    let mut list = match sys::flistxattr_query(file) {
         Ok(0) | Err(Errno::NOTSUP) => return Ok(Vec::new()),
         length => vec![0_u8; length?],
     };
