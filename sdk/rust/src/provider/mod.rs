@@ -1,13 +1,30 @@
 //! Speaking to a model service.
+//!
+//! A provider writes the conversation into a [`History`], and has a [`Service`] send it and feed the answer's events
+//! to a [`Decoder`]. What is left to the plugin is the shape of its format's JSON.
+
+mod calls;
+mod events;
+mod failure;
+mod history;
+mod service;
+mod text;
 
 use std::{any::Any, cell::RefCell};
 
 use papr_protocol::{Failure, FailureKind, Item, Model, Reply, Result, Round, Setup};
 
+pub use self::{
+    calls::{CallIds, ToolNames, arguments_of, schema_of, valid_arguments},
+    failure::stream_error,
+    history::History,
+    service::{Decoder, Flow, Live, Service, parse},
+    text::Text,
+};
 use crate::exports::json;
 
-/// One conversation with a model. It lives for one epoch, so it can encode each item once and keep the bytes in an
-/// [`http::Buffer`](crate::http::Buffer).
+/// One conversation with a model. It lives for one epoch, so it can encode each item once and keep the bytes in a
+/// [`History`].
 pub trait Provider: Sized + 'static {
     fn new(setup: Setup) -> Result<Self>;
 
