@@ -3,6 +3,8 @@
 //! Each takes a [`Scope`]: who is calling, what its manifest grants, and the session that has the last word.
 
 pub mod fs;
+pub mod http;
 mod scope;
+pub mod storage;
 
 pub use scope::{Authority, Change, FileChange, Places, Scope};

@@ -5,7 +5,7 @@ use std::time::Duration;
 use papr_protocol::{Error, Result};
 use serde::de::DeserializeOwned;
 
-pub use crate::wit::host::{log, today};
+pub use crate::wit::host::{log, today, trusted};
 pub use crate::wit::types::Handle;
 
 /// The plugin's settings: the manifest's defaults under the user's values.

@@ -1,0 +1,267 @@
+//! Streamed HTTP requests, held to a grant's origins, with credentials that the caller never sees.
+
+mod body;
+
+use std::{sync::OnceLock, time::Duration};
+
+pub use body::Buffer;
+use bytes::Bytes;
+use papr_protocol::{Error, Result};
+use reqwest::{
+    Method, StatusCode,
+    header::{HeaderMap, HeaderName, HeaderValue, LOCATION},
+};
+use tokio::{
+    sync::{mpsc, oneshot},
+    time::timeout,
+};
+use tokio_util::task::AbortOnDropHandle;
+use url::{Host, Origin, Url};
+
+const MAX_REDIRECTS: usize = 10;
+const CONNECT_WITHIN: Duration = Duration::from_secs(20);
+/// How many chunks wait for the reader before the server is held back.
+const WAITING_CHUNKS: usize = 512;
+/// How long a closed exchange may still take to end, which lets its connection be used again.
+const DRAIN_WITHIN: Duration = Duration::from_millis(100);
+
+#[derive(Clone, Default)]
+pub struct Grant {
+    pub origins: Vec<Origin>,
+    pub credentials: Vec<Credential>,
+}
+
+/// A secret, and the only origin that it is ever sent to.
+#[derive(Clone)]
+pub struct Credential {
+    pub name: String,
+    pub origin: Origin,
+    pub header: String,
+    pub value: String,
+}
+
+pub struct Request {
+    pub method: String,
+    pub url: String,
+    pub headers: Vec<(String, String)>,
+    pub credential: Option<String>,
+    pub idle_timeout: Duration,
+    pub body: Vec<Bytes>,
+}
+
+pub struct Head {
+    pub status: u16,
+    pub headers: Vec<(String, String)>,
+}
+
+/// Keeps connections open between requests.
+#[derive(Default)]
+pub struct Client {
+    /// For plain HTTP on loopback, for HTTPS on loopback, and for the rest. Loading the system's certificates is
+    /// slow, and a proxy cannot reach this machine's loopback.
+    clients: [OnceLock<Result<reqwest::Client>>; 3],
+}
+
+pub fn parse_url(text: &str) -> Result<Url> {
+    match Url::parse(text) {
+        Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(url),
+        Ok(_) => Err(Error::invalid(format!("`{text}` does not start with http:// or https://"))),
+        Err(error) => Err(Error::invalid(format!("`{text}` is not a URL such as https://example.com/v1: {error}"))),
+    }
+}
+
+fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Domain(name)) => name == "localhost",
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        None => false,
+    }
+}
+
+impl Grant {
+    fn check(&self, url: &Url) -> Result<()> {
+        if self.origins.contains(&url.origin()) {
+            return Ok(());
+        }
+        let origin = url.origin().ascii_serialization();
+        Err(Error::denied(format!("{origin} is outside the plugin's grant. Its manifest would need: [http] origins = [\"{origin}\"]")))
+    }
+}
+
+impl Client {
+    fn for_url(&self, url: &Url) -> Result<reqwest::Client> {
+        let (local, plain) = (is_loopback(url), url.scheme() == "http");
+        let build = || {
+            #[expect(deprecated, reason = "aws-lc, the other provider, is far slower to build and to start")]
+            drop(rustls::crypto::ring::default_provider().install_default());
+            let mut builder = reqwest::Client::builder()
+                .redirect(reqwest::redirect::Policy::none())
+                .connect_timeout(CONNECT_WITHIN)
+                .user_agent(concat!("papr/", env!("CARGO_PKG_VERSION")));
+            if local {
+                builder = builder.no_proxy();
+            }
+            if local && plain {
+                builder = builder.tls_certs_only([]);
+            }
+            builder.build().map_err(|error| failure(url, &error))
+        };
+        self.clients[if local { usize::from(!plain) } else { 2 }].get_or_init(build).clone()
+    }
+
+    /// Checks the request, and starts it in the background. Dropping the exchange hangs up.
+    pub fn send(self: &std::sync::Arc<Self>, grant: &Grant, request: Request) -> Result<Exchange> {
+        let url = parse_url(&request.url)?;
+        grant.check(&url)?;
+        let method = Method::from_bytes(request.method.as_bytes()).map_err(Error::invalid)?;
+        let mut headers = HeaderMap::new();
+        for (name, value) in &request.headers {
+            let (name, value) = header(name, value)?;
+            // With these, a request could reach another site behind the granted address.
+            if matches!(name.as_str(), "host" | "content-length" | "transfer-encoding") {
+                return Err(Error::invalid(format!("the header `{name}` is not a plugin's to set")));
+            }
+            headers.append(name, value);
+        }
+        let credential = grant.credentials.iter().find(|held| Some(&held.name) == request.credential.as_ref()).cloned();
+        let (client, grant) = (self.clone(), Grant { origins: grant.origins.clone(), credentials: Vec::new() });
+        let (head_sender, head) = oneshot::channel();
+        let (chunk_sender, chunks) = mpsc::channel(WAITING_CHUNKS);
+        let secret = credential.as_ref().and_then(|held| held.value.rsplit(' ').next()).map(str::to_owned);
+        let idle_timeout = request.idle_timeout;
+        let task = tokio::spawn(async move {
+            let sending = Sending { method, url, headers, credential, body: request.body };
+            let mut response = match client.follow(&grant, sending).await {
+                Ok(response) => response,
+                Err(error) => return drop(head_sender.send(Err(error))),
+            };
+            let text = |(name, value): (&HeaderName, &HeaderValue)| {
+                (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into_owned())
+            };
+            let (status, headers) = (response.status().as_u16(), response.headers().iter().map(text).collect());
+            drop(head_sender.send(Ok(Head { status, headers })));
+            while let Some(chunk) = response.chunk().await.transpose() {
+                let failed = chunk.is_err();
+                drop(chunk_sender.send(chunk.map_err(|error| failure(response.url(), &error))).await);
+                if failed {
+                    break;
+                }
+            }
+        });
+        Ok(Exchange {
+            task: AbortOnDropHandle::new(task),
+            awaited_head: Some(head),
+            head: None,
+            chunks,
+            arrived: Vec::new(),
+            idle_timeout,
+            censor: body::Censor::new(secret),
+        })
+    }
+
+    async fn follow(&self, grant: &Grant, mut sending: Sending) -> Result<reqwest::Response> {
+        for _ in 0..MAX_REDIRECTS {
+            let Sending { method, url, headers, credential, body } = &mut sending;
+            let mut request = self.for_url(url)?.request(method.clone(), url.clone()).headers(headers.clone());
+            if let Some(credential) = credential.as_ref().filter(|credential| credential.origin == url.origin()) {
+                let (name, mut value) = header(&credential.header, &credential.value)?;
+                value.set_sensitive(true);
+                request = request.header(name, value);
+            }
+            if !body.is_empty() {
+                request = request.body(body::of(body));
+            }
+            let response = request.send().await.map_err(|error| failure(url, &error))?;
+            let location = response.headers().get(LOCATION).and_then(|location| url.join(location.to_str().ok()?).ok());
+            let Some(next) = location.filter(|_| response.status().is_redirection()) else { return Ok(response) };
+            grant.check(&next).map_err(|error| error.about("the server redirects"))?;
+            if !matches!(response.status(), StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT) {
+                (*method, *body) = (Method::GET, Vec::new());
+            }
+            if next.origin() != url.origin() {
+                headers.remove("authorization");
+                headers.remove("cookie");
+            }
+            *url = next;
+        }
+        Err(Error::invalid(format!("the server redirects more than {MAX_REDIRECTS} times")))
+    }
+}
+
+struct Sending {
+    method: Method,
+    url: Url,
+    headers: HeaderMap,
+    credential: Option<Credential>,
+    body: Vec<Bytes>,
+}
+
+fn header(name: &str, value: &str) -> Result<(HeaderName, HeaderValue)> {
+    let parsed = HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value).ok());
+    parsed.ok_or_else(|| Error::invalid(format!("the header `{name}` holds a character that HTTP does not allow")))
+}
+
+/// The origin and the root cause; the layers between only repeat that the request failed.
+fn failure(url: &Url, error: &reqwest::Error) -> Error {
+    let cause = std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source()).last();
+    let what = if error.is_connect() { "cannot connect to" } else { "lost the connection to" };
+    Error::failed(format!("{what} {}: {}", url.origin().ascii_serialization(), cause.unwrap_or(error)))
+}
+
+pub struct Exchange {
+    task: AbortOnDropHandle<()>,
+    awaited_head: Option<oneshot::Receiver<Result<Head>>>,
+    head: Option<Result<Head>>,
+    chunks: mpsc::Receiver<Result<Bytes>>,
+    arrived: Vec<Result<Bytes>>,
+    idle_timeout: Duration,
+    censor: body::Censor,
+}
+
+impl Exchange {
+    /// Ends when the next `head` or `read` would not block. Cancel-safe.
+    pub async fn ready(&mut self) {
+        if let Some(awaited) = &mut self.awaited_head {
+            self.head = Some(awaited.await.unwrap_or_else(|_| Err(Error::failed("the request was dropped"))));
+            self.awaited_head = None;
+        } else if self.head.is_none() && self.arrived.is_empty() {
+            self.chunks.recv_many(&mut self.arrived, WAITING_CHUNKS).await;
+        }
+    }
+
+    async fn in_time(&mut self) -> Result<()> {
+        let limit = self.idle_timeout;
+        let silent = |_| Error::timeout(format!("the server sent nothing for {} s", limit.as_secs()));
+        timeout(limit, self.ready()).await.map_err(silent)
+    }
+
+    pub async fn head(&mut self) -> Result<Head> {
+        if self.awaited_head.is_some() {
+            self.in_time().await?;
+        }
+        let mut head = self.head.take().ok_or_else(|| Error::invalid("the response's head was already taken"))??;
+        head.headers.iter_mut().for_each(|(_, value)| self.censor.text(value));
+        Ok(head)
+    }
+
+    /// All that has come since the last read; none at the end.
+    pub async fn read(&mut self) -> Result<Option<Vec<u8>>> {
+        if self.awaited_head.is_some() || self.head.is_some() {
+            self.head().await?;
+        }
+        self.in_time().await?;
+        let good = self.arrived.iter().take_while(|chunk| chunk.is_ok()).count();
+        if good == 0 {
+            return self.arrived.pop().transpose().map(|_| self.censor.rest());
+        }
+        let chunks: Vec<Bytes> = self.arrived.drain(..good).flatten().collect();
+        Ok(Some(self.censor.pass(chunks.concat())))
+    }
+
+    pub fn close(self) {
+        if !self.task.is_finished() {
+            tokio::spawn(timeout(DRAIN_WITHIN, self.task));
+        }
+    }
+}

@@ -1,0 +1,51 @@
+//! Settings, trust, the log file, and waiting on handles.
+
+use std::time::Duration;
+
+use futures::{FutureExt, future::BoxFuture};
+
+use super::{Handle, INBOX, wit};
+use crate::guest::Guest;
+
+const LOG_LINE_BYTES: usize = 2000;
+
+impl wit::host::Host for Guest {
+    async fn settings(&mut self) -> String {
+        serde_json::to_string(&self.plugin.settings).unwrap_or_default()
+    }
+
+    async fn today(&mut self) -> String {
+        jiff::Zoned::now().date().to_string()
+    }
+
+    async fn trusted(&mut self, path: String, content: Vec<u8>) -> bool {
+        self.runtime.trust.covers(&path, &content)
+    }
+
+    async fn log(&mut self, message: String) {
+        tracing::info!("{}: {}", self.plugin.name, &message[..message.floor_char_boundary(LOG_LINE_BYTES)]);
+    }
+
+    async fn wait(&mut self, handles: Vec<u64>, timeout_ms: Option<u64>) -> Option<u64> {
+        self.rested();
+        let clock = self.caller.session.clock().clone();
+        let mut waits: Vec<BoxFuture<Option<u64>>> = Vec::new();
+        // A handle that is not known is ready, so that the next call on it can say what is wrong.
+        let is_own = |id: &u64| self.handles.contains_key(id) || *id == INBOX && self.inbox.is_some();
+        waits.extend(handles.iter().filter(|id| !is_own(id)).map(|id| std::future::ready(Some(*id)).boxed()));
+        if let Some(inbox) = self.inbox.as_mut().filter(|_| handles.contains(&INBOX)) {
+            waits.push(inbox.ready().map(|()| Some(INBOX)).boxed());
+        }
+        for (&id, handle) in self.handles.iter_mut().filter(|(id, _)| handles.contains(id)) {
+            waits.push(match handle {
+                Handle::Exchange(exchange) => exchange.ready().map(move |()| Some(id)).boxed(),
+                Handle::Work(work) => work.map(move |()| Some(id)).boxed(),
+            });
+        }
+        waits.push(match timeout_ms {
+            Some(ms) => clock.sleep(Duration::from_millis(ms)).map(|()| None).boxed(),
+            None => std::future::pending().boxed(),
+        });
+        futures::future::select_all(waits).await.0
+    }
+}

@@ -1,0 +1,18 @@
+//! Progress, a provider's deltas, and questions.
+
+use super::wit;
+use crate::guest::Guest;
+
+impl wit::ui::Host for Guest {
+    async fn progress(&mut self, text: String) {
+        self.caller.progress(text);
+    }
+
+    async fn delta(&mut self, reasoning: bool, text: String) {
+        self.caller.delta(reasoning, text);
+    }
+
+    async fn ask(&mut self, question: String) -> Option<Vec<String>> {
+        self.caller.ask(serde_json::from_str(&question).ok()?).await
+    }
+}

@@ -1,0 +1,49 @@
+//! Lets the capabilities ask the session behind a call.
+
+use std::sync::Arc;
+
+use papr_capabilities::{Authority, Change, Scope};
+use papr_core::Caller;
+use papr_protocol::{Approval, Decision, FileUse, Result, Right};
+
+use crate::{plugin::Plugin, runtime::Runtime};
+
+struct Call {
+    caller: Caller,
+}
+
+pub(crate) fn of(runtime: &Arc<Runtime>, plugin: &Plugin, caller: &Caller) -> Scope {
+    let authority = Arc::new(Call { caller: caller.clone() });
+    Scope { plugin: plugin.name.clone(), places: runtime.places.clone(), authority }
+}
+
+#[async_trait::async_trait]
+impl Authority for Call {
+    fn session(&self) -> &str {
+        self.caller.session.id()
+    }
+
+    fn may_write(&self) -> bool {
+        self.caller.may_write()
+    }
+
+    fn rights(&self) -> Vec<Right> {
+        self.caller.session.rights()
+    }
+
+    async fn approve(&self, approval: Approval) -> Result<Decision> {
+        self.caller.approve(approval).await
+    }
+
+    fn seen(&self, path: &str) -> Option<String> {
+        self.caller.session.seen(path)
+    }
+
+    fn used(&self, file: FileUse) {
+        self.caller.used(file);
+    }
+
+    async fn before_change(&self, _change: Change<'_>) -> Result<()> {
+        self.caller.session.before_change()
+    }
+}
