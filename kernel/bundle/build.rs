@@ -14,7 +14,15 @@ fn main() -> Result<(), Box<dyn Error>> {
     let package = PathBuf::from(env::var("CARGO_MANIFEST_DIR")?);
     let root = package.ancestors().nth(2).ok_or("no workspace root")?;
     let out = PathBuf::from(env::var("OUT_DIR")?);
-    for input in ["plugins", "sdk/rust", "wit", "kernel/protocol", "kernel/compiler", "Cargo.toml", "Cargo.lock"] {
+    for input in [
+        "plugins",
+        "sdk/rust",
+        "wit",
+        "kernel/protocol",
+        "kernel/compiler",
+        "Cargo.toml",
+        "Cargo.lock",
+    ] {
         println!("cargo::rerun-if-changed={}", root.join(input).display());
     }
     println!("cargo::rerun-if-env-changed=PAPR_BUNDLE_DIR");
@@ -37,9 +45,18 @@ fn main() -> Result<(), Box<dyn Error>> {
     names.sort();
 
     let mut guests = cargo(root, &folder)?;
-    guests.args(["build", "--profile", "guest", "--target", GUEST]).env("RUSTFLAGS", "-Ctarget-feature=+simd128");
-    if !guests.args(names.iter().map(|name| format!("--package=papr-plugin-{name}"))).status()?.success() {
-        return Err(format!("the plugins did not build. If the target is missing: rustup target add {GUEST}").into());
+    guests
+        .args(["build", "--profile", "guest", "--target", GUEST])
+        .env("RUSTFLAGS", "-Ctarget-feature=+simd128");
+    if !guests
+        .args(names.iter().map(|name| format!("--package=papr-plugin-{name}")))
+        .status()?
+        .success()
+    {
+        return Err(format!(
+            "the plugins did not build. If the target is missing: rustup target add {GUEST}"
+        )
+        .into());
     }
 
     let mut compiler = cargo(root, &folder)?;
@@ -47,7 +64,12 @@ fn main() -> Result<(), Box<dyn Error>> {
     compiler.arg(env::var("TARGET")?).arg(folder.join("code"));
     for name in &names {
         compiler.arg(root.join("plugins").join(name).join("plugin.toml"));
-        compiler.arg(folder.join(GUEST).join("guest").join(format!("papr_plugin_{}.wasm", name.replace('-', "_"))));
+        compiler.arg(
+            folder
+                .join(GUEST)
+                .join("guest")
+                .join(format!("papr_plugin_{}.wasm", name.replace('-', "_"))),
+        );
     }
     let output = compiler.stderr(Stdio::inherit()).output()?;
     if !output.status.success() {
@@ -60,7 +82,13 @@ fn main() -> Result<(), Box<dyn Error>> {
 fn cargo(root: &Path, target_folder: &Path) -> Result<Command, env::VarError> {
     let mut cargo = Command::new(env::var("CARGO")?);
     cargo.current_dir(root).env("CARGO_TARGET_DIR", target_folder).arg("--quiet");
-    for name in ["RUSTFLAGS", "CARGO_ENCODED_RUSTFLAGS", "CARGO_BUILD_TARGET", "RUSTC_WORKSPACE_WRAPPER", "CLIPPY_ARGS"] {
+    for name in [
+        "RUSTFLAGS",
+        "CARGO_ENCODED_RUSTFLAGS",
+        "CARGO_BUILD_TARGET",
+        "RUSTC_WORKSPACE_WRAPPER",
+        "CLIPPY_ARGS",
+    ] {
         cargo.env_remove(name);
     }
     Ok(cargo)

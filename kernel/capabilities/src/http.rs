@@ -66,7 +66,9 @@ pub fn parse_url(text: &str) -> Result<Url> {
     match Url::parse(text) {
         Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(url),
         Ok(_) => Err(Error::invalid(format!("`{text}` does not start with http:// or https://"))),
-        Err(error) => Err(Error::invalid(format!("`{text}` is not a URL such as https://example.com/v1: {error}"))),
+        Err(error) => Err(Error::invalid(format!(
+            "`{text}` is not a URL such as https://example.com/v1: {error}"
+        ))),
     }
 }
 
@@ -85,7 +87,9 @@ impl Grant {
             return Ok(());
         }
         let origin = url.origin().ascii_serialization();
-        Err(Error::denied(format!("{origin} is outside the plugin's grant. Its manifest would need: [http] origins = [\"{origin}\"]")))
+        Err(Error::denied(format!(
+            "{origin} is outside the plugin's grant. Its manifest would need: [http] origins = [\"{origin}\"]"
+        )))
     }
 }
 
@@ -93,7 +97,10 @@ impl Client {
     fn for_url(&self, url: &Url) -> Result<reqwest::Client> {
         let (local, plain) = (is_loopback(url), url.scheme() == "http");
         let build = || {
-            #[expect(deprecated, reason = "aws-lc, the other provider, is far slower to build and to start")]
+            #[expect(
+                deprecated,
+                reason = "aws-lc, the other provider, is far slower to build and to start"
+            )]
             drop(rustls::crypto::ring::default_provider().install_default());
             let mut builder = reqwest::Client::builder()
                 .redirect(reqwest::redirect::Policy::none())
@@ -120,15 +127,23 @@ impl Client {
             let (name, value) = header(name, value)?;
             // With these, a request could reach another site behind the granted address.
             if matches!(name.as_str(), "host" | "content-length" | "transfer-encoding") {
-                return Err(Error::invalid(format!("the header `{name}` is not a plugin's to set")));
+                return Err(Error::invalid(format!(
+                    "the header `{name}` is not a plugin's to set"
+                )));
             }
             headers.append(name, value);
         }
-        let credential = grant.credentials.iter().find(|held| Some(&held.name) == request.credential.as_ref()).cloned();
-        let (client, grant) = (self.clone(), Grant { origins: grant.origins.clone(), credentials: Vec::new() });
+        let credential = grant
+            .credentials
+            .iter()
+            .find(|held| Some(&held.name) == request.credential.as_ref())
+            .cloned();
+        let (client, grant) =
+            (self.clone(), Grant { origins: grant.origins.clone(), credentials: Vec::new() });
         let (head_sender, head) = oneshot::channel();
         let (chunk_sender, chunks) = mpsc::channel(WAITING_CHUNKS);
-        let secret = credential.as_ref().and_then(|held| held.value.rsplit(' ').next()).map(str::to_owned);
+        let secret =
+            credential.as_ref().and_then(|held| held.value.rsplit(' ').next()).map(str::to_owned);
         let idle_timeout = request.idle_timeout;
         let task = tokio::spawn(async move {
             let sending = Sending { method, url, headers, credential, body: request.body };
@@ -139,11 +154,14 @@ impl Client {
             let text = |(name, value): (&HeaderName, &HeaderValue)| {
                 (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into_owned())
             };
-            let (status, headers) = (response.status().as_u16(), response.headers().iter().map(text).collect());
+            let (status, headers) =
+                (response.status().as_u16(), response.headers().iter().map(text).collect());
             drop(head_sender.send(Ok(Head { status, headers })));
             while let Some(chunk) = response.chunk().await.transpose() {
                 let failed = chunk.is_err();
-                drop(chunk_sender.send(chunk.map_err(|error| failure(response.url(), &error))).await);
+                drop(
+                    chunk_sender.send(chunk.map_err(|error| failure(response.url(), &error))).await,
+                );
                 if failed {
                     break;
                 }
@@ -163,8 +181,11 @@ impl Client {
     async fn follow(&self, grant: &Grant, mut sending: Sending) -> Result<reqwest::Response> {
         for _ in 0..MAX_REDIRECTS {
             let Sending { method, url, headers, credential, body } = &mut sending;
-            let mut request = self.for_url(url)?.request(method.clone(), url.clone()).headers(headers.clone());
-            if let Some(credential) = credential.as_ref().filter(|credential| credential.origin == url.origin()) {
+            let mut request =
+                self.for_url(url)?.request(method.clone(), url.clone()).headers(headers.clone());
+            if let Some(credential) =
+                credential.as_ref().filter(|credential| credential.origin == url.origin())
+            {
                 let (name, mut value) = header(&credential.header, &credential.value)?;
                 value.set_sensitive(true);
                 request = request.header(name, value);
@@ -173,10 +194,18 @@ impl Client {
                 request = request.body(body::of(body));
             }
             let response = request.send().await.map_err(|error| failure(url, &error))?;
-            let location = response.headers().get(LOCATION).and_then(|location| url.join(location.to_str().ok()?).ok());
-            let Some(next) = location.filter(|_| response.status().is_redirection()) else { return Ok(response) };
+            let location = response
+                .headers()
+                .get(LOCATION)
+                .and_then(|location| url.join(location.to_str().ok()?).ok());
+            let Some(next) = location.filter(|_| response.status().is_redirection()) else {
+                return Ok(response);
+            };
             grant.check(&next).map_err(|error| error.about("the server redirects"))?;
-            if !matches!(response.status(), StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT) {
+            if !matches!(
+                response.status(),
+                StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT
+            ) {
                 (*method, *body) = (Method::GET, Vec::new());
             }
             if next.origin() != url.origin() {
@@ -199,14 +228,21 @@ struct Sending {
 
 fn header(name: &str, value: &str) -> Result<(HeaderName, HeaderValue)> {
     let parsed = HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value).ok());
-    parsed.ok_or_else(|| Error::invalid(format!("the header `{name}` holds a character that HTTP does not allow")))
+    parsed.ok_or_else(|| {
+        Error::invalid(format!("the header `{name}` holds a character that HTTP does not allow"))
+    })
 }
 
 /// The origin and the root cause; the layers between only repeat that the request failed.
 fn failure(url: &Url, error: &reqwest::Error) -> Error {
-    let cause = std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source()).last();
+    let cause =
+        std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source()).last();
     let what = if error.is_connect() { "cannot connect to" } else { "lost the connection to" };
-    Error::failed(format!("{what} {}: {}", url.origin().ascii_serialization(), cause.unwrap_or(error)))
+    Error::failed(format!(
+        "{what} {}: {}",
+        url.origin().ascii_serialization(),
+        cause.unwrap_or(error)
+    ))
 }
 
 pub struct Exchange {
@@ -223,7 +259,9 @@ impl Exchange {
     /// Ends when the next `head` or `read` would not block. Cancel-safe.
     pub async fn ready(&mut self) {
         if let Some(awaited) = &mut self.awaited_head {
-            self.head = Some(awaited.await.unwrap_or_else(|_| Err(Error::failed("the request was dropped"))));
+            self.head = Some(
+                awaited.await.unwrap_or_else(|_| Err(Error::failed("the request was dropped"))),
+            );
             self.awaited_head = None;
         } else if self.head.is_none() && self.arrived.is_empty() {
             self.chunks.recv_many(&mut self.arrived, WAITING_CHUNKS).await;
@@ -232,7 +270,8 @@ impl Exchange {
 
     async fn in_time(&mut self) -> Result<()> {
         let limit = self.idle_timeout;
-        let silent = |_| Error::timeout(format!("the server sent nothing for {} s", limit.as_secs()));
+        let silent =
+            |_| Error::timeout(format!("the server sent nothing for {} s", limit.as_secs()));
         timeout(limit, self.ready()).await.map_err(silent)
     }
 
@@ -240,7 +279,10 @@ impl Exchange {
         if self.awaited_head.is_some() {
             self.in_time().await?;
         }
-        let mut head = self.head.take().ok_or_else(|| Error::invalid("the response's head was already taken"))??;
+        let mut head = self
+            .head
+            .take()
+            .ok_or_else(|| Error::invalid("the response's head was already taken"))??;
         head.headers.iter_mut().for_each(|(_, value)| self.censor.text(value));
         Ok(head)
     }

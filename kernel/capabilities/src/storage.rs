@@ -40,7 +40,9 @@ impl Storage {
             Some(value) if key.len() + value.len() > MAX_VALUE_BYTES => {
                 return Err(Error::too_large("a stored value may have 16 MB at most"));
             }
-            Some(value) => self.0.execute("REPLACE INTO kept VALUES (?, ?, ?)", [shelf, key, value]),
+            Some(value) => {
+                self.0.execute("REPLACE INTO kept VALUES (?, ?, ?)", [shelf, key, value])
+            }
             None => self.0.execute("DELETE FROM kept WHERE shelf = ? AND key = ?", [shelf, key]),
         };
         done.map(drop).map_err(failure)

@@ -7,7 +7,9 @@ use std::{sync::mpsc, time::Duration};
 use anyhow::{Context, Result};
 use wasmtime::{
     Config, Engine, Store, StoreLimits, StoreLimitsBuilder,
-    component::{Component, ComponentExportIndex, Linker, ResourceTable, ResourceType, types::ComponentItem},
+    component::{
+        Component, ComponentExportIndex, Linker, ResourceTable, ResourceType, types::ComponentItem,
+    },
 };
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 
@@ -47,7 +49,11 @@ pub fn digest(bytes: &[u8]) -> String {
 /// Differs between engines that cannot load each other's code.
 pub fn fingerprint(engine: &Engine) -> String {
     use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-    format!("{:016x}", BuildHasherDefault::<DefaultHasher>::default().hash_one(engine.precompile_compatibility_hash()))
+    format!(
+        "{:016x}",
+        BuildHasherDefault::<DefaultHasher>::default()
+            .hash_one(engine.precompile_compatibility_hash())
+    )
 }
 
 /// An engine whose code runs on every common processor of that target, or with none, on this one.
@@ -69,14 +75,21 @@ pub fn compile(wasm: &[u8], target: Option<&str>) -> Result<Compiled> {
     let code = engine_for(target)?.precompile_component(wasm)?;
     let engine = engine_for(None)?;
     // SAFETY: the code was just made. Code for another target is refused here, and compiled again to be described.
-    let component = unsafe { Component::deserialize(&engine, &code) }.or_else(|_| Component::new(&engine, wasm))?;
+    let component = unsafe { Component::deserialize(&engine, &code) }
+        .or_else(|_| Component::new(&engine, wasm))?;
     Ok(Compiled { description: describe(&engine, &component)?, code })
 }
 
 /// A function of one of the API's interfaces.
-pub fn export(component: &Component, interface: &str, function: &str) -> Result<ComponentExportIndex> {
+pub fn export(
+    component: &Component,
+    interface: &str,
+    function: &str,
+) -> Result<ComponentExportIndex> {
     let name = format!("papr:plugin/{interface}@{API}");
-    let found = component.get_export_index(None, &name).and_then(|at| component.get_export_index(Some(&at), function));
+    let found = component
+        .get_export_index(None, &name)
+        .and_then(|at| component.get_export_index(Some(&at), function));
     found.with_context(|| format!("it does not export `{function}` of {name}"))
 }
 
@@ -91,15 +104,21 @@ impl WasiView for Bare {
 /// Wasmtime's own way to do this would also replace WASI wherever the component names another patch version.
 fn refuse_own_imports(linker: &mut Linker<Bare>, component: &Component) -> Result<()> {
     let engine = component.engine();
-    for (name, import) in component.component_type().imports(engine).filter(|(name, _)| name.starts_with("papr:")) {
+    for (name, import) in
+        component.component_type().imports(engine).filter(|(name, _)| name.starts_with("papr:"))
+    {
         let ComponentItem::ComponentInstance(interface) = import.ty else { continue };
         let mut instance = linker.instance(name)?;
         for (name, item) in interface.exports(engine) {
             match item.ty {
                 ComponentItem::ComponentFunc(_) => {
-                    instance.func_new(name, |_, _, _, _| Err(wasmtime::Error::msg("it can use no import")))?;
+                    instance.func_new(name, |_, _, _, _| {
+                        Err(wasmtime::Error::msg("it can use no import"))
+                    })?;
                 }
-                ComponentItem::Resource(_) => instance.resource(name, ResourceType::host::<()>(), |_, _| Ok(()))?,
+                ComponentItem::Resource(_) => {
+                    instance.resource(name, ResourceType::host::<()>(), |_, _| Ok(()))?
+                }
                 _ => {}
             }
         }
@@ -113,15 +132,24 @@ fn describe(engine: &Engine, component: &Component) -> Result<String> {
     wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
     refuse_own_imports(&mut linker, component)?;
     let limits = StoreLimitsBuilder::new().memory_size(512 << 20).build();
-    let mut store = Store::new(engine, Bare(WasiCtx::builder().build(), ResourceTable::new(), limits));
+    let mut store =
+        Store::new(engine, Bare(WasiCtx::builder().build(), ResourceTable::new(), limits));
     store.limiter(|bare| &mut bare.2);
     store.set_epoch_deadline(1);
     let (_finished, watch) = mpsc::channel::<()>();
     let engine = engine.clone();
-    std::thread::spawn(move || watch.recv_timeout(DESCRIBE_WITHIN).inspect_err(|_| engine.increment_epoch()));
+    std::thread::spawn(move || {
+        watch.recv_timeout(DESCRIBE_WITHIN).inspect_err(|_| engine.increment_epoch())
+    });
     let call = async {
         let instance = linker.instantiate_async(&mut store, component).await?;
-        instance.get_typed_func::<(), (String,)>(&mut store, describe)?.call_async(&mut store, ()).await
+        instance
+            .get_typed_func::<(), (String,)>(&mut store, describe)?
+            .call_async(&mut store, ())
+            .await
     };
-    Ok(futures::executor::block_on(call).map_err(anyhow::Error::from).context("its `describe` failed")?.0)
+    Ok(futures::executor::block_on(call)
+        .map_err(anyhow::Error::from)
+        .context("its `describe` failed")?
+        .0)
 }

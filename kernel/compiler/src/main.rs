@@ -27,7 +27,8 @@ fn embed(manifest: &str, component: &str, target: &str, cache: &Path) -> Result<
     let manifest = toml::from_str::<serde_json::Value>(&fs::read_to_string(manifest)?)?.to_string();
     let wasm = fs::read(component).with_context(|| component.to_owned())?;
     let digest = digest(&wasm);
-    let (code, description) = (cache.join(format!("{digest}.cwasm")), cache.join(format!("{digest}.json")));
+    let (code, description) =
+        (cache.join(format!("{digest}.cwasm")), cache.join(format!("{digest}.json")));
     if !description.exists() {
         let compiled = compile(&wasm, Some(target))?;
         fs::write(&code, compiled.code)?;

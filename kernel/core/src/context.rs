@@ -42,6 +42,7 @@ impl Session {
         };
         let hook = Hook::Context {
             workspace: self.shared.workspace.clone(),
+            start: self.shared.start.clone(),
             mode: settings.mode,
             folders,
             tools: tools.iter().map(|tool| tool.name.clone()).collect(),
@@ -63,9 +64,13 @@ impl Session {
         self.add_context(replies);
         if let Some(schema) = settings.output_schema {
             let text = format!(
-                "Your final answer must be only JSON that fits this JSON Schema:\n{schema}"
+                "Your final answer to this request must be only JSON that fits this JSON Schema:\n{schema}"
             );
-            self.add_once(Context { plugin: String::new(), key: "schema".into(), text });
+            self.add_once(Context {
+                plugin: String::new(),
+                key: format!("schema {}", self.turn_seq()),
+                text,
+            });
         }
     }
 

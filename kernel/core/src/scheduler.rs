@@ -5,6 +5,7 @@ use std::sync::Arc;
 use papr_protocol::{
     Error, Hook, Item, Outcome, Part, Result, Settings, TurnEnd, Usage, UserMessage, text_of,
 };
+use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
@@ -19,6 +20,7 @@ const CANCELLED: &str = "The user stopped this call. It may have partly taken ef
 pub(crate) struct Queued {
     content: Vec<Part>,
     steer: bool,
+    schema: Option<Value>,
 }
 
 impl Queued {
@@ -29,7 +31,13 @@ impl Queued {
 
 impl Session {
     /// Starts a turn, or queues one. With `steer`, a running turn takes the message at its next round.
-    pub fn prompt(self: &Arc<Self>, content: Vec<Part>, steer: bool) -> Result<()> {
+    pub fn prompt(
+        self: &Arc<Self>,
+        content: Vec<Part>,
+        steer: bool,
+        schema: Option<Value>,
+    ) -> Result<()> {
+        schema.as_ref().map(crate::arguments::compile).transpose()?;
         let text = text_of(&content);
         if text.trim().is_empty() && content.iter().all(|part| matches!(part, Part::Text { .. })) {
             return Err(Error::invalid("the prompt is empty"));
@@ -41,7 +49,11 @@ impl Session {
         if state.queue.len() >= MAX_QUEUED {
             return Err(Error::too_large(format!("{MAX_QUEUED} prompts are queued already")));
         }
-        state.queue.push_back(Queued { content, steer: steer && slash_command(&text).is_none() });
+        state.queue.push_back(Queued {
+            content,
+            steer: steer && slash_command(&text).is_none(),
+            schema,
+        });
         drop(state);
         self.start_next();
         self.publish_status();
@@ -50,11 +62,12 @@ impl Session {
 
     fn start_next(self: &Arc<Self>) {
         let mut state = self.state.lock();
-        let Some(Queued { content, .. }) =
+        let Some(Queued { content, schema, .. }) =
             state.turn.is_none().then(|| state.queue.pop_front()).flatten()
         else {
             return;
         };
+        state.turn_schema = schema;
         let cancel = state.turn.insert(CancellationToken::new()).clone();
         let session = self.clone();
         self.spawn(async move {

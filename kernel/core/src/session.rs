@@ -63,6 +63,7 @@ pub(crate) struct State {
     pub turn: Option<CancellationToken>,
     /// The entry that holds the prompt of the latest turn.
     pub turn_seq: u64,
+    pub turn_schema: Option<Value>,
     pub turn_usage: Usage,
     pub denials: Vec<Denial>,
     pub closed: bool,
@@ -242,8 +243,11 @@ impl Session {
         self.state.lock().info.settings.mode
     }
 
+    /// As they apply to the latest turn.
     pub(crate) fn settings(&self) -> Settings {
-        self.state.lock().info.settings.clone()
+        let state = self.state.lock();
+        let settings = state.info.settings.clone();
+        Settings { output_schema: state.turn_schema.clone().or(settings.output_schema), ..settings }
     }
 
     /// The entry that holds the prompt of the latest turn; 0 before the first.

@@ -41,6 +41,7 @@ pub(crate) struct Shared {
     pub plugins: Arc<dyn Plugins>,
     pub policy: Policy,
     pub workspace: String,
+    pub start: String,
     pub validators: Validators,
     /// Ends background hooks.
     pub stopping: CancellationToken,
@@ -76,11 +77,19 @@ impl Drop for WriterLock {
 }
 
 impl Sessions {
-    pub fn new(data: &Path, workspace: &Path, plugins: Arc<dyn Plugins>, policy: Policy) -> Self {
+    pub fn new(
+        data: &Path,
+        workspace: &Path,
+        start: &Path,
+        plugins: Arc<dyn Plugins>,
+        policy: Policy,
+    ) -> Self {
         let workspace = workspace.to_string_lossy().into_owned();
+        let start = start.to_string_lossy().into_owned();
         let store = Store::new(data.join("sessions.sqlite"), workspace.clone());
         let (validators, stopping) = Default::default();
-        let shared = Arc::new(Shared { store, plugins, policy, workspace, validators, stopping });
+        let shared =
+            Arc::new(Shared { store, plugins, policy, workspace, start, validators, stopping });
         Self { shared, locks: data.join("locks"), open: Mutex::default() }
     }
 
@@ -206,29 +215,14 @@ impl Sessions {
     }
 
     pub async fn update(&self, update: UpdateSession) -> Result<SessionInfo> {
-        let UpdateSession {
-            session: id,
-            title,
-            pinned,
-            archived,
-            mode,
-            model,
-            effort,
-            max_rounds,
-            output_schema,
-        } = update;
+        let UpdateSession { session: id, title, pinned, archived, mode, model, effort } = update;
         let id = self.find(&id)?.id;
         self.shared.store.label(&id, title.as_deref(), pinned, archived)?;
-        let changes_settings = mode.is_some()
-            || model.is_some()
-            || effort.is_some()
-            || max_rounds.is_some()
-            || output_schema.is_some();
+        let changes_settings = mode.is_some() || model.is_some() || effort.is_some();
         let session = match self.get(&id) {
             Err(_) if !changes_settings => return self.find(&id),
             session => session?,
         };
-        output_schema.as_ref().map(arguments::compile).transpose()?;
         if model.is_some() {
             self.shared.plugins.model(model.as_deref()).await?;
         }
@@ -250,8 +244,6 @@ impl Sessions {
             settings.mode = mode.unwrap_or(before);
             settings.model = model.or(settings.model.take());
             settings.effort = effort.or(settings.effort);
-            settings.max_rounds = max_rounds.or(settings.max_rounds);
-            settings.output_schema = output_schema.or(settings.output_schema.take());
         }
         if before.may_write() && !session.mode().may_write() {
             self.shared.plugins.narrowed(&session).await;

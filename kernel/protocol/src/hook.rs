@@ -10,6 +10,8 @@ wire! {
         /// A turn starts, or goes on after a compaction. Answer with `system` and `context`.
         Context {
             workspace: String,
+            /// Where Papr was started, and commands run: the workspace or a folder in it.
+            start: String,
             mode: Mode,
             /// The folders of all files that the session's tools have read or written.
             folders: Vec<String>,

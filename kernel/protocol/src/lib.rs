@@ -7,6 +7,8 @@ mod error;
 mod event;
 mod git;
 mod hook;
+#[cfg(feature = "image")]
+mod image;
 mod item;
 mod model;
 pub mod request;
@@ -20,6 +22,8 @@ pub use error::*;
 pub use event::*;
 pub use git::*;
 pub use hook::*;
+#[cfg(feature = "image")]
+pub use image::image;
 pub use item::*;
 pub use model::*;
 pub use rewind::*;

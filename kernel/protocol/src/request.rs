@@ -63,8 +63,6 @@ requests! {
         mode: Option<Mode>,
         model: Option<String>,
         effort: Option<Effort>,
-        max_rounds: Option<u32>,
-        output_schema: Option<Value>,
     } -> SessionInfo;
     /// Copies the conversation before user message `before` (from 1; left out: all of it) into a new session.
     "session/fork" ForkSession { session: String, before: Option<usize> } -> SessionInfo;
@@ -75,7 +73,13 @@ requests! {
     "session/delete" DeleteSession { session: String } -> ();
     /// Starts a turn, or queues one if the session is busy. With `steer`, a running turn takes the message at its
     /// next round instead. Text that starts with a slash command runs it. A `turn_end` entry closes each turn.
-    "session/prompt" Prompt { session: String, content: Vec<Part>, #[serde(default)] steer: bool } -> ();
+    "session/prompt" Prompt {
+        session: String,
+        content: Vec<Part>,
+        #[serde(default)] steer: bool,
+        /// A JSON Schema that this turn's final answer must fit.
+        output_schema: Option<Value>,
+    } -> ();
     /// Stops the running turn, and gives back the prompts that were queued.
     "session/cancel" Cancel { session: String } -> Vec<String>;
     /// Switches a session in plan mode to agent mode, and has it carry out its plan.
@@ -151,8 +155,6 @@ impl UpdateSession {
             mode: None,
             model: None,
             effort: None,
-            max_rounds: None,
-            output_schema: None,
         }
     }
 }

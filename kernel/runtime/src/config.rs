@@ -84,7 +84,8 @@ pub(crate) fn text(bytes: &[u8]) -> std::borrow::Cow<'_, str> {
 }
 
 pub(crate) fn parse_toml<T: DeserializeOwned>(path: &Path, bytes: &[u8]) -> Result<T> {
-    toml::from_str(&text(bytes)).map_err(|error| Error::invalid(error.to_string().trim_end()).about(path.display()))
+    toml::from_str(&text(bytes))
+        .map_err(|error| Error::invalid(error.to_string().trim_end()).about(path.display()))
 }
 
 fn user_file(places: &Places) -> PathBuf {
@@ -94,7 +95,10 @@ fn user_file(places: &Places) -> PathBuf {
 impl Config {
     pub fn load(places: &Places, trust: &Trust, flags: &Overrides) -> Result<Self> {
         let path = user_file(places);
-        let mut config: Self = read_optional(&path)?.map(|bytes| parse_toml(&path, &bytes)).transpose()?.unwrap_or_default();
+        let mut config: Self = read_optional(&path)?
+            .map(|bytes| parse_toml(&path, &bytes))
+            .transpose()?
+            .unwrap_or_default();
         if let Err(error) = config.add_project(places, trust) {
             config.warnings.push(format!("The project's settings are ignored. {error}"));
         }
@@ -105,19 +109,27 @@ impl Config {
         config.max_rounds = flags.max_rounds.or(config.max_rounds);
         config.max_cost = flags.max_cost.or(config.max_cost);
         let saved = config.allow.iter().map(|right| absolute(right, places, &places.workspace));
-        config.allow = saved.chain(flags.allow.iter().map(|right| absolute(right, places, &places.start))).collect();
+        config.allow = saved
+            .chain(flags.allow.iter().map(|right| absolute(right, places, &places.start)))
+            .collect();
         Ok(config)
     }
 
     fn add_project(&mut self, places: &Places, trust: &Trust) -> Result<()> {
-        let Some(bytes) = crate::trust::read_project_file(&places.workspace, PROJECT_FILE)? else { return Ok(()) };
+        let Some(bytes) = crate::trust::read_project_file(&places.workspace, PROJECT_FILE)? else {
+            return Ok(());
+        };
         let project: Project = parse_toml(Path::new(PROJECT_FILE), &bytes)?;
         // Any project may tighten.
         self.mode = project.mode.filter(|mode| !mode.may_write()).or(self.mode);
-        self.max_rounds = project.max_rounds.map(|rounds| rounds.min(self.max_rounds())).or(self.max_rounds);
-        self.max_cost = project.max_cost.map(|cost| cost.min(self.max_cost.unwrap_or(cost))).or(self.max_cost);
+        self.max_rounds =
+            project.max_rounds.map(|rounds| rounds.min(self.max_rounds())).or(self.max_rounds);
+        self.max_cost =
+            project.max_cost.map(|cost| cost.min(self.max_cost.unwrap_or(cost))).or(self.max_cost);
         if project.allow.contains(&Right::Unconfined) {
-            return Err(Error::invalid(format!("{PROJECT_FILE}: a project cannot turn the sandbox off")));
+            return Err(Error::invalid(format!(
+                "{PROJECT_FILE}: a project cannot turn the sandbox off"
+            )));
         }
         if trust.covers(PROJECT_FILE, &bytes) {
             self.effort = project.effort.or(self.effort);
@@ -125,7 +137,10 @@ impl Config {
             for (plugin, settings) in project.plugins {
                 self.plugins.entry(plugin).or_default().extend(settings);
             }
-        } else if project.effort.is_some() || !project.allow.is_empty() || !project.plugins.is_empty() {
+        } else if project.effort.is_some()
+            || !project.allow.is_empty()
+            || !project.plugins.is_empty()
+        {
             self.warnings.push(format!("{PROJECT_FILE} is not trusted, so only its limits apply. Read it, then run `papr trust`."));
         }
         Ok(())
@@ -134,10 +149,15 @@ impl Config {
     fn add_environment(&mut self) -> Result<()> {
         let context_tokens = variable("PAPR_CONTEXT_TOKENS").map(|text| {
             let tokens = text.parse().ok().filter(|tokens| *tokens >= 1000);
-            tokens.ok_or_else(|| Error::invalid(format!("PAPR_CONTEXT_TOKENS is `{text}`, not a whole number from 1000 up")))
+            tokens.ok_or_else(|| {
+                Error::invalid(format!(
+                    "PAPR_CONTEXT_TOKENS is `{text}`, not a whole number from 1000 up"
+                ))
+            })
         });
         let (base_url, key) = (variable("PAPR_BASE_URL"), variable("PAPR_API_KEY"));
-        self.environment = Environment { base_url, key, context_tokens: context_tokens.transpose()? };
+        self.environment =
+            Environment { base_url, key, context_tokens: context_tokens.transpose()? };
         if let Some(provider) = variable("PAPR_PROVIDER") {
             // The saved models are the saved provider's.
             if self.provider.as_ref().is_some_and(|saved| *saved != provider) {
@@ -173,7 +193,11 @@ pub(crate) fn absolute(right: &Right, places: &Places, base: &Path) -> Right {
 }
 
 fn keys(dotted: &str) -> Result<Vec<Key>> {
-    Key::parse(dotted).map_err(|_| Error::invalid(format!("`{dotted}` is not a key such as `model` or `plugins.prompt.guidance`")))
+    Key::parse(dotted).map_err(|_| {
+        Error::invalid(format!(
+            "`{dotted}` is not a key such as `model` or `plugins.prompt.guidance`"
+        ))
+    })
 }
 
 /// The value in the user's file, or null.
@@ -185,10 +209,15 @@ pub(crate) fn get(places: &Places, key: Option<&str>) -> Result<Value> {
 }
 
 /// Changes the user's file, keeping its comments and layout. Null removes a key. `check` can refuse the result.
-pub(crate) fn set(places: &Places, changes: &[(String, Value)], check: impl Fn(&Config) -> Result<()>) -> Result<()> {
+pub(crate) fn set(
+    places: &Places,
+    changes: &[(String, Value)],
+    check: impl Fn(&Config) -> Result<()>,
+) -> Result<()> {
     let path = user_file(places);
     let bytes = read_optional(&path)?.unwrap_or_default();
-    let mut document: DocumentMut = text(&bytes).parse().map_err(|error| Error::invalid(error).about(path.display()))?;
+    let mut document: DocumentMut =
+        text(&bytes).parse().map_err(|error| Error::invalid(error).about(path.display()))?;
     for (dotted, value) in changes {
         let mut keys = keys(dotted)?;
         let Some(last) = keys.pop() else { continue };
@@ -197,14 +226,19 @@ pub(crate) fn set(places: &Places, changes: &[(String, Value)], check: impl Fn(&
             let mut inner = toml_edit::Table::new();
             inner.set_implicit(true);
             let found = table.entry(key).or_insert(Item::Table(inner)).as_table_like_mut();
-            table = found.ok_or_else(|| Error::invalid(format!("`{key}` is not a table, so it has no `{last}`")))?;
+            table = found.ok_or_else(|| {
+                Error::invalid(format!("`{key}` is not a table, so it has no `{last}`"))
+            })?;
         }
         if value.is_null() {
             table.remove(&last);
             continue;
         }
-        let mut value: toml_edit::Value =
-            toml::Value::try_from(value).map_err(Error::invalid)?.to_string().parse().map_err(Error::invalid)?;
+        let mut value: toml_edit::Value = toml::Value::try_from(value)
+            .map_err(Error::invalid)?
+            .to_string()
+            .parse()
+            .map_err(Error::invalid)?;
         let slot = table.entry(&last).or_insert(Item::None);
         if let Some(old) = slot.as_value() {
             *value.decor_mut() = old.decor().clone();
@@ -212,6 +246,9 @@ pub(crate) fn set(places: &Places, changes: &[(String, Value)], check: impl Fn(&
         *slot = Item::Value(value);
     }
     let text = document.to_string();
-    check(&toml::from_str(&text).map_err(|error| Error::invalid(error.message()).about("nothing was saved"))?)?;
+    check(
+        &toml::from_str(&text)
+            .map_err(|error| Error::invalid(error.message()).about("nothing was saved"))?,
+    )?;
     write_private(&path, text.as_bytes())
 }

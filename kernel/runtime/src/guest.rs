@@ -74,7 +74,9 @@ impl Budget {
     /// Counts memory that the instance takes, or that the host takes for it.
     pub fn take(&mut self, bytes: usize) -> wasmtime::Result<bool> {
         let left = self.memory_left.checked_sub(bytes);
-        self.memory_left = left.ok_or_else(|| wasmtime::Error::msg("it wanted more memory than its limit (limits.memory_mb)"))?;
+        self.memory_left = left.ok_or_else(|| {
+            wasmtime::Error::msg("it wanted more memory than its limit (limits.memory_mb)")
+        })?;
         Ok(true)
     }
 
@@ -84,11 +86,21 @@ impl Budget {
 }
 
 impl ResourceLimiter for Budget {
-    fn memory_growing(&mut self, current: usize, desired: usize, _: Option<usize>) -> wasmtime::Result<bool> {
+    fn memory_growing(
+        &mut self,
+        current: usize,
+        desired: usize,
+        _: Option<usize>,
+    ) -> wasmtime::Result<bool> {
         self.take(desired - current)
     }
 
-    fn table_growing(&mut self, current: usize, desired: usize, _: Option<usize>) -> wasmtime::Result<bool> {
+    fn table_growing(
+        &mut self,
+        current: usize,
+        desired: usize,
+        _: Option<usize>,
+    ) -> wasmtime::Result<bool> {
         self.take((desired - current).saturating_mul(size_of::<usize>()))
     }
 
@@ -109,7 +121,8 @@ type Answer = (Result<String, wit::types::Error>,);
 impl Instance {
     /// WASI is there for the guest's standard library. It has clocks and randomness, but no files, sockets or environment.
     pub fn new(runtime: &Arc<Runtime>, plugin: &Arc<Plugin>, caller: &Caller) -> Result<Self> {
-        let engine = runtime.engine.load(&plugin.code).map_err(|error| error.about(&plugin.name))?.engine();
+        let engine =
+            runtime.engine.load(&plugin.code).map_err(|error| error.about(&plugin.name))?.engine();
         let stderr = Tail::default();
         let mut wasi = WasiCtx::builder();
         wasi.allow_tcp(false).allow_udp(false).stderr(stderr.clone());
@@ -123,7 +136,10 @@ impl Instance {
             inbox: None,
             handles: HashMap::new(),
             table: ResourceTable::new(),
-            budget: Budget { memory_left: limits.memory_mb.saturating_mul(1 << 20), computed: Duration::ZERO },
+            budget: Budget {
+                memory_left: limits.memory_mb.saturating_mul(1 << 20),
+                computed: Duration::ZERO,
+            },
             wasi: wasi.build(),
         };
         let mut store = Store::new(engine, guest);
@@ -133,7 +149,9 @@ impl Instance {
             let computed = &mut store.data_mut().budget.computed;
             *computed += TICK;
             if computed.as_secs() >= seconds {
-                wasmtime::bail!("it computed for {seconds} s without finishing (limits.cpu_seconds)");
+                wasmtime::bail!(
+                    "it computed for {seconds} s without finishing (limits.cpu_seconds)"
+                );
             }
             Ok(UpdateDeadline::YieldCustom(1, Box::pin(tokio::task::yield_now())))
         });
@@ -160,7 +178,12 @@ impl Instance {
                 Some(instance) => instance,
                 None => instance.insert(linked.instantiate_async(&mut *store).await?),
             };
-            anyhow::Ok(instance.get_typed_func::<P, R>(&mut *store, export)?.call_async(&mut *store, params).await?)
+            anyhow::Ok(
+                instance
+                    .get_typed_func::<P, R>(&mut *store, export)?
+                    .call_async(&mut *store, params)
+                    .await?,
+            )
         };
         runtime.engine.ticking(linked.engine(), work).await.map_err(|error| {
             let said = String::from_utf8_lossy(&stderr.0.lock()).trim().to_owned();
@@ -173,7 +196,13 @@ impl Instance {
 
 impl Runtime {
     /// Calls an export that gives JSON, in a fresh instance.
-    pub async fn call<P>(self: &Arc<Self>, plugin: &Arc<Plugin>, caller: &Caller, export: [&str; 2], params: P) -> Result<String>
+    pub async fn call<P>(
+        self: &Arc<Self>,
+        plugin: &Arc<Plugin>,
+        caller: &Caller,
+        export: [&str; 2],
+        params: P,
+    ) -> Result<String>
     where
         P: ComponentNamedList + Lower + Send + Sync,
     {
@@ -184,7 +213,11 @@ impl Runtime {
 }
 
 /// Holds a call to the plugin's time limit.
-pub(crate) async fn in_time<T>(plugin: &Plugin, caller: &Caller, call: impl Future<Output = Result<T>>) -> Result<T> {
+pub(crate) async fn in_time<T>(
+    plugin: &Plugin,
+    caller: &Caller,
+    call: impl Future<Output = Result<T>>,
+) -> Result<T> {
     let seconds = plugin.manifest.limits.seconds;
     tokio::select! {
         biased;
@@ -225,7 +258,11 @@ impl StdoutStream for Tail {
 }
 
 impl tokio::io::AsyncWrite for Tail {
-    fn poll_write(self: Pin<&mut Self>, _: &mut Context<'_>, bytes: &[u8]) -> Poll<std::io::Result<usize>> {
+    fn poll_write(
+        self: Pin<&mut Self>,
+        _: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<std::io::Result<usize>> {
         let mut tail = self.0.lock();
         tail.extend_from_slice(bytes);
         let excess = tail.len().saturating_sub(STDERR_BYTES);

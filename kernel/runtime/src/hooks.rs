@@ -16,45 +16,77 @@ use crate::{
 
 impl Runtime {
     /// `folders` are those of a `touch`.
-    pub fn hooked(&self, event: &str, tools: &[&str], folders: Option<&[String]>) -> Vec<(Arc<Plugin>, bool)> {
-        let Ok(event) = HookName::deserialize(StrDeserializer::<serde_json::Error>::new(event)) else { return Vec::new() };
+    pub fn hooked(
+        &self,
+        event: &str,
+        tools: &[&str],
+        folders: Option<&[String]>,
+    ) -> Vec<(Arc<Plugin>, bool)> {
+        let Ok(event) = HookName::deserialize(StrDeserializer::<serde_json::Error>::new(event))
+        else {
+            return Vec::new();
+        };
         let exists = |file: &String| match folders {
             None if event == HookName::Touch => true,
             None => expand(&self.places, file).exists(),
             Some(folders) => folders.iter().any(|folder| {
                 let folder = expand(&self.places, folder);
-                let mut within = folder.ancestors().take_while(|folder| folder.starts_with(&self.places.workspace));
+                let mut within = folder
+                    .ancestors()
+                    .take_while(|folder| folder.starts_with(&self.places.workspace));
                 within.any(|folder| folder.join(file).exists())
             }),
         };
         let passes = |plugin: &Plugin, filter: &HookFilter| {
             (filter.tools.is_empty() || tools.iter().any(|tool| lists_tool(&filter.tools, tool)))
-                && filter.setting.as_ref().is_none_or(|name| plugin.settings.get(name).is_some_and(is_on))
+                && filter
+                    .setting
+                    .as_ref()
+                    .is_none_or(|name| plugin.settings.get(name).is_some_and(is_on))
                 && (filter.files.is_empty() || filter.files.iter().any(exists))
         };
         let catalog = &self.loaded().catalog;
         let hooked = catalog.plugins.iter().filter_map(|plugin| {
-            let filter = plugin.manifest.hooks.get(&event).filter(|filter| passes(plugin, filter))?;
+            let filter =
+                plugin.manifest.hooks.get(&event).filter(|filter| passes(plugin, filter))?;
             Some((plugin.clone(), filter.amend))
         });
         hooked.collect()
     }
 
-    pub async fn run_hooks(self: &Arc<Self>, caller: &Caller, hook: &Hook) -> Vec<(String, Result<HookReply>)> {
+    pub async fn run_hooks(
+        self: &Arc<Self>,
+        caller: &Caller,
+        hook: &Hook,
+    ) -> Vec<(String, Result<HookReply>)> {
         let (tools, folders) = match hook {
-            Hook::BeforeTool { name, .. } | Hook::AfterTool { name, .. } => (std::slice::from_ref(name), None),
-            Hook::TurnEnd { tools, .. } | Hook::Idle { tools, .. } | Hook::Context { tools, .. } => (&tools[..], None),
+            Hook::BeforeTool { name, .. } | Hook::AfterTool { name, .. } => {
+                (std::slice::from_ref(name), None)
+            }
+            Hook::TurnEnd { tools, .. }
+            | Hook::Idle { tools, .. }
+            | Hook::Context { tools, .. } => (&tools[..], None),
             Hook::Touch { folders } => (&[][..], Some(&folders[..])),
             Hook::Compact { .. } => (&[][..], None),
         };
-        let mut hooked = self.hooked(hook.name(), &tools.iter().map(String::as_str).collect::<Vec<_>>(), folders);
+        let mut hooked = self.hooked(
+            hook.name(),
+            &tools.iter().map(String::as_str).collect::<Vec<_>>(),
+            folders,
+        );
         // A hook that calls a tool is not sent its own call. Those that amend go first, so the rest judge what will run.
-        hooked.retain(|(plugin, _)| !(caller.chain.contains(&plugin.name) && hook.name().ends_with("_tool")));
+        hooked.retain(|(plugin, _)| {
+            !(caller.chain.contains(&plugin.name) && hook.name().ends_with("_tool"))
+        });
         hooked.sort_by_key(|(_, amends)| !amends);
         let (mut hook, mut replies) = (hook.clone(), Vec::new());
         for (plugin, amends) in hooked {
             let reply = self.run_hook(&plugin, caller, &hook, amends).await;
-            if let (Hook::BeforeTool { arguments, .. }, Ok(HookReply { arguments: Some(amended), .. })) = (&mut hook, &reply) {
+            if let (
+                Hook::BeforeTool { arguments, .. },
+                Ok(HookReply { arguments: Some(amended), .. }),
+            ) = (&mut hook, &reply)
+            {
                 arguments.clone_from(amended);
             }
             replies.push((plugin.name.to_string(), reply));
@@ -62,8 +94,15 @@ impl Runtime {
         replies
     }
 
-    async fn run_hook(self: &Arc<Self>, plugin: &Arc<Plugin>, caller: &Caller, hook: &Hook, amends: bool) -> Result<HookReply> {
-        let reply = self.call(plugin, caller, ["hooks", "handle"], (serde_json::to_string(hook)?,)).await?;
+    async fn run_hook(
+        self: &Arc<Self>,
+        plugin: &Arc<Plugin>,
+        caller: &Caller,
+        hook: &Hook,
+        amends: bool,
+    ) -> Result<HookReply> {
+        let reply =
+            self.call(plugin, caller, ["hooks", "handle"], (serde_json::to_string(hook)?,)).await?;
         let reply: HookReply = serde_json::from_str(&reply)?;
         plugin.require(amends || reply.arguments.is_none(), "[hooks.before_tool] amend = true")?;
         Ok(reply)

@@ -63,7 +63,9 @@ impl Guest {
         // Far above the numbers of processes, which belong to the session.
         static NEXT: AtomicU64 = AtomicU64::new(1 << 48);
         if self.handles.len() >= MAX_HANDLES {
-            return Err(Error::too_large(format!("a plugin may have {MAX_HANDLES} requests and calls open at once")));
+            return Err(Error::too_large(format!(
+                "a plugin may have {MAX_HANDLES} requests and calls open at once"
+            )));
         }
         let id = NEXT.fetch_add(1, Ordering::Relaxed);
         self.handles.insert(id, handle);

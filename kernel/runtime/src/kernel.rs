@@ -57,7 +57,13 @@ impl Kernel {
             retry_delay: Duration::from_millis(config.retry_delay_ms.unwrap_or(500)),
         };
         let (places, plugins) = (&runtime.places, Arc::new(ForCore(runtime.clone())));
-        let sessions = Arc::new(Sessions::new(&places.data, &places.workspace, plugins, policy));
+        let sessions = Arc::new(Sessions::new(
+            &places.data,
+            &places.workspace,
+            &places.start,
+            plugins,
+            policy,
+        ));
         runtime.sessions.get_or_init(|| Arc::downgrade(&sessions));
         Ok(Self { runtime, sessions })
     }
@@ -108,39 +114,61 @@ impl Kernel {
             Request::UpdateSession(r) => to_value(sessions.update(r).await?),
             Request::ForkSession(r) => to_value(sessions.fork(&r.session, r.before)?),
             Request::DeleteSession(r) => to_value(sessions.delete(&r.session).await?),
-            Request::Prompt(r) => to_value(sessions.get(&r.session)?.prompt(r.content, r.steer)?),
+            Request::Prompt(r) => {
+                to_value(sessions.get(&r.session)?.prompt(r.content, r.steer, r.output_schema)?)
+            }
             Request::Cancel(r) => to_value(sessions.get(&r.session)?.cancel()),
             Request::AcceptPlan(r) => to_value(self.accept_plan(&r.session).await?),
-            Request::AnswerApproval(r) => to_value(sessions.get(&r.session)?.answer_approval(r.id, r.decision, r.right)?),
-            Request::AnswerQuestion(r) => to_value(sessions.get(&r.session)?.answer_question(r.id, r.answers)?),
+            Request::AnswerApproval(r) => {
+                to_value(sessions.get(&r.session)?.answer_approval(r.id, r.decision, r.right)?)
+            }
+            Request::AnswerQuestion(r) => {
+                to_value(sessions.get(&r.session)?.answer_question(r.id, r.answers)?)
+            }
             Request::ListRights(r) => to_value(self.rights(r.session.as_deref())?),
-            Request::GrantRight(r) => to_value(sessions.grant(&config::absolute(&r.right, places, &places.start))?),
-            Request::RevokeRight(r) => to_value(sessions.revoke(&config::absolute(&r.right, places, &places.start)).await?),
-            Request::ListTools(r) => to_value(self.within(r.session, async |caller| caller.tools().await).await?),
+            Request::GrantRight(r) => {
+                to_value(sessions.grant(&config::absolute(&r.right, places, &places.start))?)
+            }
+            Request::RevokeRight(r) => {
+                to_value(sessions.revoke(&config::absolute(&r.right, places, &places.start)).await?)
+            }
+            Request::ListTools(r) => {
+                to_value(self.within(r.session, async |caller| caller.tools().await).await?)
+            }
             Request::CallTool(r) => {
-                let call = async |caller: Caller| Ok(caller.session.shorten(caller.call_tool(&r.name, r.arguments).await));
+                let call = async |caller: Caller| {
+                    Ok(caller.session.shorten(caller.call_tool(&r.name, r.arguments).await))
+                };
                 to_value(self.within(r.session, call).await?)
             }
             Request::ListCommands(r) => {
-                let commands = self.within(r.session, async |caller| Ok(runtime.commands(&caller).await)).await?;
+                let commands = self
+                    .within(r.session, async |caller| Ok(runtime.commands(&caller).await))
+                    .await?;
                 to_value(commands.into_iter().map(|(_, spec)| spec).collect::<Vec<_>>())
             }
             Request::CallMethod(r) => {
-                let call = async |caller: Caller| runtime.call_method(&caller, &r.plugin, &r.method, &r.params).await;
+                let call = async |caller: Caller| {
+                    runtime.call_method(&caller, &r.plugin, &r.method, &r.params).await
+                };
                 Ok(self.within(r.session, call).await?)
             }
             Request::ListProviders(_) => to_value(runtime.list_providers()?),
             Request::Connect(r) => to_value(self.connect(r).await?),
-            Request::ListModels(r) => to_value(runtime.list_models(r.provider.as_deref(), r.remote).await?),
+            Request::ListModels(r) => {
+                to_value(runtime.list_models(r.provider.as_deref(), r.remote).await?)
+            }
             Request::GetConfig(r) => Ok(config::get(places, r.key.as_deref())?),
             Request::SetConfig(r) => to_value(self.configure(&[(r.key, r.value)]).await?),
             Request::TrustStatus(_) => to_value(self.trust(None).await?),
             Request::SetTrust(r) => to_value(self.trust(Some(r.trusted)).await?),
-            Request::Rewind(_) | Request::ListCheckpoints(_) => return Err(Error::failed("checkpoints are not wired in yet")),
+            Request::Rewind(_) | Request::ListCheckpoints(_) => {
+                return Err(Error::failed("checkpoints are not wired in yet"));
+            }
         }?)
     }
 
-    fn greet(&self, session: &Session) -> serde_json::Result<Value> {
+    fn greet(&self, session: &Arc<Session>) -> serde_json::Result<Value> {
         // The status comes first, so that a host which follows from its number sees the warnings.
         let status = to_value(session.status());
         self.warnings().into_iter().for_each(|warning| session.warn_once(warning));
@@ -148,7 +176,11 @@ impl Kernel {
     }
 
     /// Does something in an open session, or in one that ends with it.
-    async fn within<T>(&self, session: Option<String>, work: impl AsyncFnOnce(Caller) -> Result<T>) -> Result<T> {
+    async fn within<T>(
+        &self,
+        session: Option<String>,
+        work: impl AsyncFnOnce(Caller) -> Result<T>,
+    ) -> Result<T> {
         if let Some(id) = session {
             return work(Caller::new(&self.sessions.get(&id)?)).await;
         }
@@ -161,23 +193,42 @@ impl Kernel {
     async fn accept_plan(&self, id: &str) -> Result<()> {
         let session = self.sessions.get(id)?;
         let status = session.status();
-        if session.mode() != Mode::Plan || status.busy || session.transcript(0, &["assistant"])?.is_empty() {
-            return Err(Error::conflict("there is no finished plan to accept. Ask for one in plan mode first"));
+        if session.mode() != Mode::Plan
+            || status.busy
+            || session.transcript(0, &["assistant"])?.is_empty()
+        {
+            return Err(Error::conflict(
+                "there is no finished plan to accept. Ask for one in plan mode first",
+            ));
         }
-        self.sessions.update(UpdateSession { mode: Some(Mode::Agent), ..UpdateSession::of(id) }).await?;
-        session.prompt(vec![Part::text(CARRY_OUT_THE_PLAN)], false)
+        self.sessions
+            .update(UpdateSession { mode: Some(Mode::Agent), ..UpdateSession::of(id) })
+            .await?;
+        session.prompt(vec![Part::text(CARRY_OUT_THE_PLAN)], false, None)
     }
 
     fn rights(&self, session: Option<&str>) -> Result<Vec<Remembered>> {
-        let own = session.map(|id| self.sessions.get(id)).transpose()?.map(|session| session.session_rights());
-        let own = own.into_iter().flatten().map(|right| Remembered { right, span: Decision::Session });
-        Ok(self.sessions.rights()?.into_iter().map(|right| Remembered { right, span: Decision::Always }).chain(own).collect())
+        let own = session
+            .map(|id| self.sessions.get(id))
+            .transpose()?
+            .map(|session| session.session_rights());
+        let own =
+            own.into_iter().flatten().map(|right| Remembered { right, span: Decision::Session });
+        Ok(self
+            .sessions
+            .rights()?
+            .into_iter()
+            .map(|right| Remembered { right, span: Decision::Always })
+            .chain(own)
+            .collect())
     }
 
     pub(crate) async fn configure(&self, changes: &[(String, Value)]) -> Result<()> {
         let loaded = self.runtime.loaded();
         config::set(self.places(), changes, |config| match &config.provider {
-            Some(name) => loaded.provider_as(name, config.providers.get(name).cloned().unwrap_or_default()).map(drop),
+            Some(name) => loaded
+                .provider_as(name, config.providers.get(name).cloned().unwrap_or_default())
+                .map(drop),
             None => Ok(()),
         })?;
         self.runtime.reload().await

@@ -20,9 +20,16 @@ pub(crate) fn redact(secret: &str) {
 
 /// The file is opened when the first line is written.
 pub(crate) fn start(path: PathBuf) {
-    let level = crate::config::variable("PAPR_LOG").and_then(|level| level.parse().ok()).unwrap_or(Level::INFO);
+    let level = crate::config::variable("PAPR_LOG")
+        .and_then(|level| level.parse().ok())
+        .unwrap_or(Level::INFO);
     // A second kernel in one process shares the first one's log.
-    drop(tracing_subscriber::fmt().with_max_level(level).with_writer(move || Line(path.clone())).try_init());
+    drop(
+        tracing_subscriber::fmt()
+            .with_max_level(level)
+            .with_writer(move || Line(path.clone()))
+            .try_init(),
+    );
 }
 
 struct Line(PathBuf);
@@ -41,7 +48,8 @@ impl Write for Line {
     /// Gets each line whole. A log that cannot be written stops nothing.
     fn write(&mut self, line: &[u8]) -> std::io::Result<usize> {
         let text = String::from_utf8_lossy(line).into_owned();
-        let text = SECRETS.lock().iter().fold(text, |text, secret| text.replace(secret, "[redacted]"));
+        let text =
+            SECRETS.lock().iter().fold(text, |text, secret| text.replace(secret, "[redacted]"));
         if let Some(mut file) = FILE.get_or_init(|| self.open()).as_ref() {
             drop(file.write_all(text.as_bytes()));
         }

@@ -16,7 +16,16 @@ use crate::{
 
 /// The preset for a server of which we know only the address.
 const ANY_SERVER: &str = "openai";
-const MODEL_KEYS: [&str; 8] = ["context_tokens", "output_tokens", "temperature", "top_p", "effort", "images", "price", "options"];
+const MODEL_KEYS: [&str; 8] = [
+    "context_tokens",
+    "output_tokens",
+    "temperature",
+    "top_p",
+    "effort",
+    "images",
+    "price",
+    "options",
+];
 
 const NOTHING_SET_UP: &str = "No model is set up yet. Do one of these:
   papr connect                 choose a provider and enter its key
@@ -46,9 +55,14 @@ impl Provider {
 
     pub fn origin(&self) -> Result<Origin> {
         if self.base_url.is_empty() {
-            return Err(Error::invalid(format!("`{0}` has no address. Run `papr connect {0} --base-url URL`", self.name)));
+            return Err(Error::invalid(format!(
+                "`{0}` has no address. Run `papr connect {0} --base-url URL`",
+                self.name
+            )));
         }
-        Ok(http::parse_url(&self.base_url).map_err(|error| error.about(format!("the address of `{}`", self.name)))?.origin())
+        Ok(http::parse_url(&self.base_url)
+            .map_err(|error| error.about(format!("the address of `{}`", self.name)))?
+            .origin())
     }
 
     /// The preset's variable for the key, which is only ever for the preset's own service.
@@ -63,7 +77,8 @@ impl Provider {
     }
 
     pub fn find_key(&mut self, places: &Places) -> Result<()> {
-        let from_environment = self.own.key_env.as_deref().or(self.vendor_variable()).and_then(variable);
+        let from_environment =
+            self.own.key_env.as_deref().or(self.vendor_variable()).and_then(variable);
         self.key = match (from_environment, self.origin()) {
             (None, Ok(origin)) => crate::keys::get(places, &self.owner(), &origin)?,
             (key, _) => key,
@@ -73,9 +88,10 @@ impl Provider {
 
     pub fn require_key(&self) -> Result<()> {
         match self.vendor_variable() {
-            Some(variable) if self.key.is_none() => {
-                Err(Error::invalid(format!("`{0}` needs a key. Run `papr connect {0}`, or set {variable}.", self.name)))
-            }
+            Some(variable) if self.key.is_none() => Err(Error::invalid(format!(
+                "`{0}` needs a key. Run `papr connect {0}`, or set {variable}.",
+                self.name
+            ))),
             _ => self.origin().map(drop),
         }
     }
@@ -103,22 +119,38 @@ impl Provider {
         merge(&mut fields, unknown.as_object().into_iter().flatten());
         for layer in self.layers() {
             merge(&mut fields, &layer.defaults);
-            let matches = |name: &&String| name.strip_suffix('*').is_some_and(|start| id.starts_with(start));
+            let matches =
+                |name: &&String| name.strip_suffix('*').is_some_and(|start| id.starts_with(start));
             let family = layer.models.keys().filter(matches).max_by_key(|name| name.len());
             for name in family.map(String::as_str).into_iter().chain([id]) {
-                merge(&mut fields, layer.models.get(name).and_then(Value::as_object).into_iter().flatten());
+                merge(
+                    &mut fields,
+                    layer.models.get(name).and_then(Value::as_object).into_iter().flatten(),
+                );
             }
         }
         let about = format!("the settings of {}/{id}", self.name);
         if let Some(key) = fields.keys().find(|key| !MODEL_KEYS.contains(&key.as_str())) {
-            return Err(Error::invalid(format!("{about}: `{key}` is not one of {}", MODEL_KEYS.join(", "))));
+            return Err(Error::invalid(format!(
+                "{about}: `{key}` is not one of {}",
+                MODEL_KEYS.join(", ")
+            )));
         }
-        let model: Model = serde_json::from_value(fields.into()).map_err(|error| Error::invalid(error).about(about))?;
-        Ok(Model { provider: self.name.clone(), id: id.into(), base_url: self.base_url.clone(), ..model })
+        let model: Model = serde_json::from_value(fields.into())
+            .map_err(|error| Error::invalid(error).about(about))?;
+        Ok(Model {
+            provider: self.name.clone(),
+            id: id.into(),
+            base_url: self.base_url.clone(),
+            ..model
+        })
     }
 }
 
-fn merge<'a>(into: &mut Map<String, Value>, from: impl IntoIterator<Item = (&'a String, &'a Value)>) {
+fn merge<'a>(
+    into: &mut Map<String, Value>,
+    from: impl IntoIterator<Item = (&'a String, &'a Value)>,
+) {
     for (key, value) in from {
         match (into.get_mut(key), value) {
             (Some(Value::Object(held)), Value::Object(more)) => merge(held, more),
@@ -130,20 +162,36 @@ fn merge<'a>(into: &mut Map<String, Value>, from: impl IntoIterator<Item = (&'a 
 impl Loaded {
     fn presets(&self) -> impl Iterator<Item = (&Arc<Plugin>, &String, &Preset)> {
         let plugins = self.catalog.plugins.iter();
-        plugins.flat_map(|plugin| plugin.manifest.presets.iter().map(move |(name, preset)| (plugin, name, preset)))
+        plugins.flat_map(|plugin| {
+            plugin.manifest.presets.iter().map(move |(name, preset)| (plugin, name, preset))
+        })
     }
 
     pub fn provider_names(&self) -> Vec<&str> {
-        let mut presets: Vec<_> = self.presets().map(|(_, name, preset)| (preset.auto.unwrap_or(u32::MAX), name)).collect();
+        let mut presets: Vec<_> = self
+            .presets()
+            .map(|(_, name, preset)| (preset.auto.unwrap_or(u32::MAX), name))
+            .collect();
         presets.sort();
-        let own = self.config.providers.keys().filter(|name| presets.iter().all(|(_, preset)| preset != name));
+        let own = self
+            .config
+            .providers
+            .keys()
+            .filter(|name| presets.iter().all(|(_, preset)| preset != name));
         presets.iter().map(|(_, name)| *name).chain(own).map(String::as_str).collect()
     }
 
     fn current_provider(&self) -> Option<&str> {
         let (config, environment) = (&self.config, &self.config.environment);
-        let keyed = self.presets().filter(|(_, _, preset)| preset.key_env.as_deref().and_then(variable).is_some());
-        let automatic = || keyed.filter_map(|(_, name, preset)| Some((preset.auto?, name.as_str()))).min().map(|(_, name)| name);
+        let keyed = self
+            .presets()
+            .filter(|(_, _, preset)| preset.key_env.as_deref().and_then(variable).is_some());
+        let automatic = || {
+            keyed
+                .filter_map(|(_, name, preset)| Some((preset.auto?, name.as_str())))
+                .min()
+                .map(|(_, name)| name)
+        };
         match config.provider.as_deref() {
             None if environment.base_url.is_some() => Some(ANY_SERVER),
             // A key of unknown origin is sent nowhere.
@@ -156,13 +204,30 @@ impl Loaded {
     pub fn provider_as(&self, name: &str, own: Preset) -> Result<Provider> {
         let wanted = own.preset.as_deref().unwrap_or(name);
         let found = self.presets().find(|(_, preset, _)| *preset == wanted);
-        let generic = || self.presets().find(|(_, preset, _)| *preset == ANY_SERVER && own.base_url.is_some() && own.preset.is_none());
+        let generic = || {
+            self.presets().find(|(_, preset, _)| {
+                *preset == ANY_SERVER && own.base_url.is_some() && own.preset.is_none()
+            })
+        };
         let (plugin, preset, _) = found.or_else(generic).ok_or_else(|| {
-            Error::invalid(format!("`{wanted}` is not a provider. They are: {}.", self.provider_names().join(", ")))
+            Error::invalid(format!(
+                "`{wanted}` is not a provider. They are: {}.",
+                self.provider_names().join(", ")
+            ))
         })?;
-        let mut provider =
-            Provider { name: name.into(), plugin: plugin.clone(), preset: preset.clone(), own, base_url: String::new(), key: None };
-        provider.base_url = provider.choice(|layer| &layer.base_url).unwrap_or_default().trim_end_matches('/').into();
+        let mut provider = Provider {
+            name: name.into(),
+            plugin: plugin.clone(),
+            preset: preset.clone(),
+            own,
+            base_url: String::new(),
+            key: None,
+        };
+        provider.base_url = provider
+            .choice(|layer| &layer.base_url)
+            .unwrap_or_default()
+            .trim_end_matches('/')
+            .into();
         Ok(provider)
     }
 
@@ -173,7 +238,8 @@ impl Loaded {
             Some(_) => Error::invalid("PAPR_API_KEY is set, but not whose key it is. Set PAPR_PROVIDER too, or PAPR_BASE_URL."),
             None => Error::invalid(NOTHING_SET_UP),
         })?;
-        let mut provider = self.provider_as(name, self.config.providers.get(name).cloned().unwrap_or_default())?;
+        let mut provider =
+            self.provider_as(name, self.config.providers.get(name).cloned().unwrap_or_default())?;
         if current == Some(name) {
             if let Some(url) = &environment.base_url {
                 provider.base_url = url.trim_end_matches('/').into();
@@ -189,11 +255,14 @@ impl Loaded {
     /// The provider and id in a model's name. An id may itself hold a slash, as `openai/gpt-oss` does on a router, so
     /// where the current provider has such ids, another provider is named as `provider::id`.
     fn split<'a>(&self, name: &'a str) -> (Option<&'a str>, &'a str) {
-        let (current, verbatim) = (self.current_provider(), self.config.environment.base_url.is_some());
+        let (current, verbatim) =
+            (self.current_provider(), self.config.environment.base_url.is_some());
         let mut presets = self.presets();
-        let current_has_slashes = verbatim || presets.any(|(_, name, preset)| {
-            Some(name.as_str()) == current && preset.model.as_ref().is_none_or(|model| model.contains('/'))
-        });
+        let current_has_slashes = verbatim
+            || presets.any(|(_, name, preset)| {
+                Some(name.as_str()) == current
+                    && preset.model.as_ref().is_none_or(|model| model.contains('/'))
+            });
         let is_provider = |start: &str| {
             // What the environment names at its own address is that server's id, whatever it looks like.
             (current == Some(start) && !(verbatim && self.config.model.as_deref() == Some(name)))
@@ -217,11 +286,19 @@ impl Runtime {
         }
         let chosen = match name {
             None | Some("primary") => primary,
-            Some("fast") => config.fast_model.clone().or_else(|| {
-                let provider = loaded.provider(&self.places, None).ok()?;
-                let preset = provider.default_model().and(provider.choice(|layer| &layer.fast_model));
-                provider.own.fast_model.or(preset.filter(|_| config.environment.base_url.is_none()))
-            }).or(primary),
+            Some("fast") => config
+                .fast_model
+                .clone()
+                .or_else(|| {
+                    let provider = loaded.provider(&self.places, None).ok()?;
+                    let preset =
+                        provider.default_model().and(provider.choice(|layer| &layer.fast_model));
+                    provider
+                        .own
+                        .fast_model
+                        .or(preset.filter(|_| config.environment.base_url.is_none()))
+                })
+                .or(primary),
             Some(name) => Some(name.to_owned()),
         };
         let (provider, id) = chosen.as_deref().map(|name| loaded.split(name)).unzip();
@@ -244,7 +321,14 @@ impl Runtime {
             let provider = loaded.provider(&self.places, Some(name))?;
             Ok(request::Provider {
                 name: name.into(),
-                title: provider.own.title.clone().or_else(|| provider.layers()[0].title.clone().filter(|_| provider.preset == name)).unwrap_or_else(|| name.into()),
+                title: provider
+                    .own
+                    .title
+                    .clone()
+                    .or_else(|| {
+                        provider.layers()[0].title.clone().filter(|_| provider.preset == name)
+                    })
+                    .unwrap_or_else(|| name.into()),
                 needs_key: provider.vendor_variable().is_some(),
                 has_key: provider.key.is_some(),
                 current: loaded.current_provider() == Some(name),
@@ -254,7 +338,11 @@ impl Runtime {
         loaded.provider_names().into_iter().map(describe).collect()
     }
 
-    pub async fn list_models(self: &Arc<Self>, provider: Option<&str>, remote: bool) -> Result<Vec<Model>> {
+    pub async fn list_models(
+        self: &Arc<Self>,
+        provider: Option<&str>,
+        remote: bool,
+    ) -> Result<Vec<Model>> {
         let provider = self.loaded().provider(&self.places, provider)?;
         let mut ids = provider.known();
         if remote {
@@ -268,10 +356,16 @@ impl Runtime {
 
 impl Provider {
     pub async fn first_listed(&self, runtime: &Arc<Runtime>) -> Result<String> {
-        let advice = format!("No model is chosen for `{}`. Name one with --model or PAPR_MODEL", self.name);
+        let advice =
+            format!("No model is chosen for `{}`. Name one with --model or PAPR_MODEL", self.name);
         match self.listed(runtime).await {
-            Ok(ids) => ids.into_iter().next().ok_or_else(|| Error::invalid(format!("{advice}: the server lists none."))),
-            Err(error) => Err(Error::invalid(format!("{advice}: the server's list could not be had ({error})."))),
+            Ok(ids) => ids
+                .into_iter()
+                .next()
+                .ok_or_else(|| Error::invalid(format!("{advice}: the server lists none."))),
+            Err(error) => Err(Error::invalid(format!(
+                "{advice}: the server's list could not be had ({error})."
+            ))),
         }
     }
 }

@@ -10,22 +10,36 @@ use papr_capabilities::Places;
 use papr_protocol::{Error, Result};
 
 pub fn find_places(folder: &Path) -> Result<Places> {
-    let start = folder.canonicalize().map_err(|error| Error::invalid(error).about(folder.display()))?;
+    let start =
+        folder.canonicalize().map_err(|error| Error::invalid(error).about(folder.display()))?;
     if !start.is_dir() {
         return Err(Error::invalid(format!("{} is not a folder", folder.display())));
     }
-    let base = etcetera::choose_base_strategy().map_err(|error| Error::invalid(format!("{error}. Set HOME")))?;
+    let base = etcetera::choose_base_strategy()
+        .map_err(|error| Error::invalid(format!("{error}. Set HOME")))?;
     let home = resolved(base.home_dir());
     // A home folder that is a repository, as for dotfiles, is not the project of everything below it.
-    let enclosing = start.ancestors().take_while(|folder| *folder != home).find(|folder| folder.join(".git").exists());
-    let [config, data, cache] = match std::env::var_os("PAPR_HOME").filter(|root| !root.is_empty()) {
+    let enclosing = start
+        .ancestors()
+        .take_while(|folder| *folder != home)
+        .find(|folder| folder.join(".git").exists());
+    let [config, data, cache] = match std::env::var_os("PAPR_HOME").filter(|root| !root.is_empty())
+    {
         Some(root) => {
             let root = resolved(&std::path::absolute(root)?);
             [root.clone(), root.join("data"), root.join("cache")]
         }
-        None => [base.config_dir(), base.data_dir(), base.cache_dir()].map(|folder| resolved(&folder.join("papr"))),
+        None => [base.config_dir(), base.data_dir(), base.cache_dir()]
+            .map(|folder| resolved(&folder.join("papr"))),
     };
-    Ok(Places { workspace: enclosing.unwrap_or(&start).to_owned(), start, home, config, data, cache })
+    Ok(Places {
+        workspace: enclosing.unwrap_or(&start).to_owned(),
+        start,
+        home,
+        config,
+        data,
+        cache,
+    })
 }
 
 /// Without symbolic links, as far as it exists.

@@ -56,11 +56,14 @@ impl Plugin {
         values: Option<&Map<String, Value>>,
     ) -> Self {
         let settings = manifest.settings.iter().filter_map(|(name, setting)| {
-            let from_environment = setting.env.as_deref().and_then(variable).map(|text| match &setting.default {
-                None | Some(Value::String(_)) => Value::String(text),
-                Some(_) => serde_json::from_str(&text).unwrap_or(Value::String(text)),
-            });
-            let value = from_environment.or_else(|| values?.get(name).cloned()).or_else(|| setting.default.clone());
+            let from_environment =
+                setting.env.as_deref().and_then(variable).map(|text| match &setting.default {
+                    None | Some(Value::String(_)) => Value::String(text),
+                    Some(_) => serde_json::from_str(&text).unwrap_or(Value::String(text)),
+                });
+            let value = from_environment
+                .or_else(|| values?.get(name).cloned())
+                .or_else(|| setting.default.clone());
             Some((name.clone(), value?))
         });
         Self {
@@ -79,14 +82,21 @@ impl Plugin {
 
     /// A denial that names the line which would allow it.
     pub fn require(&self, granted: bool, line: &str) -> Result<()> {
-        let denial = || Error::denied(format!("`{}` may not do that. Its manifest would need: {line}", self.name));
+        let denial = || {
+            Error::denied(format!(
+                "`{}` may not do that. Its manifest would need: {line}",
+                self.name
+            ))
+        };
         granted.then_some(()).ok_or_else(denial)
     }
 
     /// An origin as the manifest writes it. None for a setting that has no value.
     pub fn origin(&self, written: &str) -> Result<Option<Origin>> {
         let url = match written.strip_prefix('$') {
-            Some(setting) => self.settings.get(setting).and_then(Value::as_str).filter(|url| !url.is_empty()),
+            Some(setting) => {
+                self.settings.get(setting).and_then(Value::as_str).filter(|url| !url.is_empty())
+            }
             None => Some(written),
         };
         url.map(|url| Ok(http::parse_url(url)?.origin())).transpose()
@@ -104,14 +114,21 @@ impl Plugin {
             grant.origins.extend(self.origin(written)?);
         }
         let Some(name) = credential else { return Ok(grant) };
-        self.require(self.manifest.credentials.contains_key(name), &format!("[credentials.{name}]"))?;
+        self.require(
+            self.manifest.credentials.contains_key(name),
+            &format!("[credentials.{name}]"),
+        )?;
         let declared = &self.manifest.credentials[name];
-        if let Some(origin) = declared.origin.as_deref().map(|origin| self.origin(origin)).transpose()?.flatten() {
+        if let Some(origin) =
+            declared.origin.as_deref().map(|origin| self.origin(origin)).transpose()?.flatten()
+        {
             let secret = match declared.env.as_deref().and_then(variable) {
                 None => crate::keys::get(places, &self.owner(name), &origin)?,
                 secret => secret,
             };
-            grant.credentials.extend(secret.and_then(|secret| self.credential(name, origin, &secret)));
+            grant
+                .credentials
+                .extend(secret.and_then(|secret| self.credential(name, origin, &secret)));
         }
         Ok(grant)
     }

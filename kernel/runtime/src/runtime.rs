@@ -9,7 +9,8 @@ use papr_capabilities::{Places, http};
 use papr_compiler::Bundled;
 use papr_core::{Caller, Conversation, Plugins, Session, Sessions};
 use papr_protocol::{
-    CommandOutput, CommandSpec, Error, Hook, HookReply, Model, Result, Settings, Setup, ToolOutput, ToolSpec,
+    CommandOutput, CommandSpec, Error, Hook, HookReply, Model, Result, Settings, Setup, ToolOutput,
+    ToolSpec,
 };
 use parking_lot::{Mutex, RwLock};
 use serde_json::Value;
@@ -43,7 +44,13 @@ pub(crate) struct Loaded {
 }
 
 impl Loaded {
-    fn new(bundled: &[Bundled], places: &Places, trust: &Trust, flags: &Overrides, engine: &Engine) -> Result<Arc<Self>> {
+    fn new(
+        bundled: &[Bundled],
+        places: &Places,
+        trust: &Trust,
+        flags: &Overrides,
+        engine: &Engine,
+    ) -> Result<Arc<Self>> {
         let config = Config::load(places, trust, flags)?;
         let catalog = Catalog::load(bundled, places, &config, engine)?;
         Ok(Arc::new(Self { config, catalog, resolved: Mutex::default() }))
@@ -51,7 +58,12 @@ impl Loaded {
 }
 
 impl Runtime {
-    pub fn new(places: Places, bundled: &'static [Bundled], flags: Overrides, trust_all: bool) -> Result<Arc<Self>> {
+    pub fn new(
+        places: Places,
+        bundled: &'static [Bundled],
+        flags: Overrides,
+        trust_all: bool,
+    ) -> Result<Arc<Self>> {
         let (trust, engine) = (Trust::new(&places, trust_all), Engine::default());
         let loaded = Loaded::new(bundled, &places, &trust, &flags, &engine)?.into();
         let (places, http, sessions) = (Arc::new(places), Arc::default(), OnceLock::new());
@@ -64,7 +76,8 @@ impl Runtime {
 
     /// Reads the configuration and the plugins again. Running calls finish with the old ones.
     pub async fn reload(&self) -> Result<()> {
-        let loaded = Loaded::new(self.bundled, &self.places, &self.trust, &self.flags, &self.engine)?;
+        let loaded =
+            Loaded::new(self.bundled, &self.places, &self.trust, &self.flags, &self.engine)?;
         let old = std::mem::replace(&mut *self.loaded.write(), loaded);
         stop_services(&old).await;
         Ok(())
@@ -76,15 +89,42 @@ impl Runtime {
 
     /// A caller outside of any conversation.
     pub fn detached(&self) -> Result<Caller> {
-        let sessions = self.sessions.get().and_then(Weak::upgrade).ok_or_else(|| Error::failed("Papr is shutting down"))?;
+        let sessions = self
+            .sessions
+            .get()
+            .and_then(Weak::upgrade)
+            .ok_or_else(|| Error::failed("Papr is shutting down"))?;
         Ok(Caller::new(&sessions.detached(self.default_settings())))
     }
 
-    pub async fn call_method(self: &Arc<Self>, caller: &Caller, plugin: &str, method: &str, params: &Value) -> Result<Value> {
+    pub async fn call_method(
+        self: &Arc<Self>,
+        caller: &Caller,
+        plugin: &str,
+        method: &str,
+        params: &Value,
+    ) -> Result<Value> {
         let plugin = self.loaded().catalog.named(plugin)?.clone();
+        if !plugin.manifest.service && !plugin.methods.iter().any(|known| known == method) {
+            let known = plugin.methods.join(", ");
+            return Err(Error::not_found(format!(
+                "`{}` has no method `{method}`. It has: {known}",
+                plugin.name
+            )));
+        }
         let reply = match plugin.manifest.service {
-            true => self.ask_service(&plugin, caller, Purpose::Method, method, params.to_string()).await,
-            false => self.call(&plugin, caller, ["methods", "call"], (method.to_owned(), params.to_string())).await,
+            true => {
+                self.ask_service(&plugin, caller, Purpose::Method, method, params.to_string()).await
+            }
+            false => {
+                self.call(
+                    &plugin,
+                    caller,
+                    ["methods", "call"],
+                    (method.to_owned(), params.to_string()),
+                )
+                .await
+            }
         };
         Ok(serde_json::from_str(&reply?)?)
     }
@@ -92,11 +132,15 @@ impl Runtime {
     /// Each command with its plugin. One that a plugin discovers, such as the user's own, hides one of the same name.
     pub async fn commands(self: &Arc<Self>, caller: &Caller) -> Vec<(Arc<Plugin>, CommandSpec)> {
         let (loaded, mut commands) = (self.loaded(), Vec::new());
-        for plugin in loaded.catalog.plugins.iter().filter(|plugin| plugin.manifest.discover_commands) {
+        for plugin in
+            loaded.catalog.plugins.iter().filter(|plugin| plugin.manifest.discover_commands)
+        {
             let found = self.call(plugin, caller, ["commands", "discover"], ()).await;
             match found.and_then(|json| Ok(serde_json::from_str::<Vec<CommandSpec>>(&json)?)) {
                 Ok(found) => commands.extend(found.into_iter().map(|spec| (plugin.clone(), spec))),
-                Err(error) => caller.session.warn_once(format!("The commands of `{}` are missing: {error}", plugin.name)),
+                Err(error) => caller
+                    .session
+                    .warn_once(format!("The commands of `{}` are missing: {error}", plugin.name)),
             }
         }
         for plugin in &loaded.catalog.plugins {
@@ -107,12 +151,21 @@ impl Runtime {
         commands
     }
 
-    async fn discover(self: &Arc<Self>, plugin: &Arc<Plugin>, caller: &Caller, prefix: &str) -> Result<Vec<Arc<ToolSpec>>> {
+    async fn discover(
+        self: &Arc<Self>,
+        plugin: &Arc<Plugin>,
+        caller: &Caller,
+        prefix: &str,
+    ) -> Result<Vec<Arc<ToolSpec>>> {
         let found = match plugin.manifest.service {
-            true => self.ask_service(plugin, caller, Purpose::DiscoverTools, "", String::new()).await,
+            true => {
+                self.ask_service(plugin, caller, Purpose::DiscoverTools, "", String::new()).await
+            }
             false => self.call(plugin, caller, ["tools", "discover"], ()).await,
         };
-        let found = serde_json::from_str::<Vec<ToolSpec>>(&found?)?.into_iter().filter(|tool| tool.name.starts_with(prefix));
+        let found = serde_json::from_str::<Vec<ToolSpec>>(&found?)?
+            .into_iter()
+            .filter(|tool| tool.name.starts_with(prefix));
         Ok(found.map(|tool| Arc::new(ToolSpec { deferred: true, ..tool })).collect())
     }
 }
@@ -135,10 +188,18 @@ impl Plugins for ForCore {
         self.0.loaded().catalog.tools.clone()
     }
 
-    async fn discover_tools(&self, caller: &Caller, name: Option<&str>) -> Result<Vec<Arc<ToolSpec>>> {
+    async fn discover_tools(
+        &self,
+        caller: &Caller,
+        name: Option<&str>,
+    ) -> Result<Vec<Arc<ToolSpec>>> {
         let loaded = self.0.loaded();
         let searches = loaded.catalog.plugins.iter().filter_map(|plugin| {
-            let prefix = plugin.manifest.tool_prefix.as_ref().filter(|prefix| name.is_none_or(|name| name.starts_with(*prefix)))?;
+            let prefix = plugin
+                .manifest
+                .tool_prefix
+                .as_ref()
+                .filter(|prefix| name.is_none_or(|name| name.starts_with(*prefix)))?;
             Some(async move { (plugin, self.0.discover(plugin, caller, prefix).await) })
         });
         let mut tools = Vec::new();
@@ -146,25 +207,55 @@ impl Plugins for ForCore {
             match found {
                 Ok(found) => tools.extend(found),
                 Err(error) if name.is_some() => return Err(error),
-                Err(error) => caller.session.warn_once(format!("The tools of `{}` are missing: {error}", plugin.name)),
+                Err(error) => caller
+                    .session
+                    .warn_once(format!("The tools of `{}` are missing: {error}", plugin.name)),
             }
         }
         Ok(tools)
     }
 
-    async fn call_tool(&self, caller: &Caller, name: &str, arguments: &Value) -> Result<ToolOutput> {
+    async fn call_tool(
+        &self,
+        caller: &Caller,
+        name: &str,
+        arguments: &Value,
+    ) -> Result<ToolOutput> {
         let plugin = self.0.loaded().catalog.with_tool(name)?.clone();
         let output = match plugin.manifest.service {
-            true => self.0.ask_service(&plugin, caller, Purpose::Tool, name, arguments.to_string()).await,
-            false => self.0.call(&plugin, caller, ["tools", "call"], (name.to_owned(), arguments.to_string())).await,
+            true => {
+                self.0
+                    .ask_service(&plugin, caller, Purpose::Tool, name, arguments.to_string())
+                    .await
+            }
+            false => {
+                self.0
+                    .call(
+                        &plugin,
+                        caller,
+                        ["tools", "call"],
+                        (name.to_owned(), arguments.to_string()),
+                    )
+                    .await
+            }
         };
         Ok(serde_json::from_str(&output?)?)
     }
 
-    async fn run_command(&self, caller: &Caller, name: &str, arguments: &str) -> Result<CommandOutput> {
+    async fn run_command(
+        &self,
+        caller: &Caller,
+        name: &str,
+        arguments: &str,
+    ) -> Result<CommandOutput> {
         let found = self.0.commands(caller).await.into_iter().find(|(_, spec)| spec.name == name);
-        let (plugin, _) = found.ok_or_else(|| Error::not_found(format!("There is no command /{name}. /help lists them.")))?;
-        let output = self.0.call(&plugin, caller, ["commands", "run"], (name.to_owned(), arguments.to_owned())).await?;
+        let (plugin, _) = found.ok_or_else(|| {
+            Error::not_found(format!("There is no command /{name}. /help lists them."))
+        })?;
+        let output = self
+            .0
+            .call(&plugin, caller, ["commands", "run"], (name.to_owned(), arguments.to_owned()))
+            .await?;
         Ok(serde_json::from_str(&output)?)
     }
 
@@ -182,7 +273,11 @@ impl Plugins for ForCore {
 
     async fn fallback_model(&self) -> Option<Model> {
         let name = self.0.loaded().config.fallback_model.clone()?;
-        self.0.resolve_model(Some(&name)).await.inspect_err(|error| tracing::warn!("fallback_model: {error}")).ok()
+        self.0
+            .resolve_model(Some(&name))
+            .await
+            .inspect_err(|error| tracing::warn!("fallback_model: {error}"))
+            .ok()
     }
 
     fn converse(&self, setup: Setup) -> Box<dyn Conversation> {

@@ -85,8 +85,14 @@ impl Runtime {
         let mut waiting = Waiting(self.running(plugin)?, Some(id));
         let (answer, answered) = oneshot::channel();
         let request = Request { id, purpose, name: name.into(), arguments };
-        drop(waiting.0.send(Letter::Request(request, Open { caller: caller.through(&plugin.name), answer })));
-        let stopped = |_| Error::failed(format!("The plugin `{}` stopped before it answered.", plugin.name));
+        drop(
+            waiting.0.send(Letter::Request(
+                request,
+                Open { caller: caller.through(&plugin.name), answer },
+            )),
+        );
+        let stopped =
+            |_| Error::failed(format!("The plugin `{}` stopped before it answered.", plugin.name));
         in_time(plugin, caller, async {
             let result = answered.await;
             waiting.1 = None;
@@ -104,11 +110,17 @@ impl Runtime {
         let mut instance = Instance::new(self, plugin, &home)?;
         let (sender, letters) = mpsc::unbounded_channel();
         let guest = instance.guest();
-        guest.inbox =
-            Some(Inbox { letters, arrived: None, open: HashMap::new(), acting_for: None, home: guest.caller.clone() });
+        guest.inbox = Some(Inbox {
+            letters,
+            arrived: None,
+            open: HashMap::new(),
+            acting_for: None,
+            home: guest.caller.clone(),
+        });
         let (session, name) = (home.session.clone(), plugin.name.clone());
         let task = tokio::spawn(async move {
-            let ended = instance.call::<(), (Result<(), wit::types::Error>,)>("service", "run", ()).await;
+            let ended =
+                instance.call::<(), (Result<(), wit::types::Error>,)>("service", "run", ()).await;
             let error = match ended.and_then(|(result,)| Ok(result?)) {
                 Ok(()) => Error::failed(format!("The plugin `{name}` stopped before it answered.")),
                 Err(error) => error,
@@ -119,7 +131,8 @@ impl Runtime {
             drop(instance);
             session.close().await;
         });
-        *service = Some(Service { letters: sender.clone(), home, _task: AbortOnDropHandle::new(task) });
+        *service =
+            Some(Service { letters: sender.clone(), home, _task: AbortOnDropHandle::new(task) });
         Ok(sender)
     }
 }
@@ -127,9 +140,14 @@ impl Runtime {
 impl Inbox {
     fn fail_all(mut self, error: &Error) {
         self.letters.close();
-        let unread = self.arrived.into_iter().chain(std::iter::from_fn(|| self.letters.try_recv().ok()));
-        let unread = unread.filter_map(|letter| if let Letter::Request(_, open) = letter { Some(open) } else { None });
-        unread.chain(self.open.into_values()).for_each(|open| drop(open.answer.send(Err(error.clone()))));
+        let unread =
+            self.arrived.into_iter().chain(std::iter::from_fn(|| self.letters.try_recv().ok()));
+        let unread = unread.filter_map(|letter| {
+            if let Letter::Request(_, open) = letter { Some(open) } else { None }
+        });
+        unread
+            .chain(self.open.into_values())
+            .for_each(|open| drop(open.answer.send(Err(error.clone()))));
     }
 }
 

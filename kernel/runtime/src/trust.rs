@@ -29,7 +29,8 @@ pub(crate) fn read_project_file(workspace: &Path, relative: &str) -> Result<Opti
         return Err(Error::denied(format!("{relative} is not a plain file within the project")));
     }
     let mut bytes = Vec::new();
-    let read = std::fs::File::open(&path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes));
+    let read = std::fs::File::open(&path)
+        .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes));
     if read.map_err(|error| Error::io(relative, error))? as u64 > MAX_FILE_BYTES {
         return Err(Error::too_large(format!("{relative} is over 200 MB")));
     }
@@ -39,7 +40,11 @@ pub(crate) fn read_project_file(workspace: &Path, relative: &str) -> Result<Opti
 impl Trust {
     pub fn new(places: &Places, everything: bool) -> Self {
         let name = digest(places.workspace.as_os_str().as_encoded_bytes());
-        Self { workspace: places.workspace.clone(), file: places.data.join("trust").join(&name[..32]), everything }
+        Self {
+            workspace: places.workspace.clone(),
+            file: places.data.join("trust").join(&name[..32]),
+            everything,
+        }
     }
 
     /// Each trusted file's hash. A record that cannot be read trusts nothing.
@@ -56,7 +61,8 @@ impl Trust {
     /// `roots` are the files and folders that need trust.
     pub fn status(&self, roots: &[String]) -> Result<request::Trust> {
         let (present, record) = (self.present(roots)?, self.record());
-        let trusted = self.everything || present.iter().all(|(path, hash)| record.get(path) == Some(hash));
+        let trusted =
+            self.everything || present.iter().all(|(path, hash)| record.get(path) == Some(hash));
         Ok(request::Trust { trusted, files: present.into_keys().collect() })
     }
 
@@ -73,13 +79,17 @@ impl Trust {
                 for entry in path.read_dir().map_err(|error| Error::io(&relative, error))? {
                     let name = entry?.file_name().to_string_lossy().into_owned();
                     // A plugin's build folder is not part of it.
-                    left.extend((name != "target" && name != ".git").then(|| format!("{relative}/{name}")));
+                    left.extend(
+                        (name != "target" && name != ".git").then(|| format!("{relative}/{name}")),
+                    );
                 }
             } else if let Some(bytes) = read_project_file(&self.workspace, &relative)? {
                 found.insert(relative, digest(&bytes));
             }
             if found.len() + left.len() > MAX_FILES {
-                return Err(Error::too_large(format!("the project has over {MAX_FILES} files that need trust")));
+                return Err(Error::too_large(format!(
+                    "the project has over {MAX_FILES} files that need trust"
+                )));
             }
         }
         Ok(found)

@@ -1,1 +1,4 @@
-//! The terminal chat.
+//! The terminal chat, and the wording that it shares with the headless commands.
+
+pub mod attach;
+pub mod words;

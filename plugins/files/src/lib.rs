@@ -5,7 +5,6 @@ mod change;
 mod diff;
 mod find;
 mod grep;
-mod image;
 mod loose;
 mod read;
 mod replace;

@@ -3,7 +3,7 @@
 use papr::{fs, prelude::*};
 
 use crate::{
-    PAGE_BYTES, counted, image, output,
+    PAGE_BYTES, counted, output,
     text::{CONVERT, Encoding, Text, count_lines, lines, push_numbered},
 };
 
@@ -27,8 +27,11 @@ pub struct Read {
 pub fn read(args: Read) -> Result<ToolOutput> {
     let fs::Contents { path, mut bytes, size, .. } =
         fs::read_part(&args.path, 0, fs::MAX_BYTES).map_err(|error| explain(&args.path, error))?;
-    if let Some(image) = image::view(&path, &bytes, size) {
-        return image;
+    if let Some(image) = papr::protocol::image(&path, &bytes, size) {
+        let (part, summary) = image?;
+        let mut output = output(summary.clone(), summary);
+        output.content.push(part);
+        return Ok(output);
     }
     let whole = bytes.len() as u64 >= size;
     if !whole {

@@ -46,7 +46,10 @@ impl http_body::Body for Pieces {
     type Data = Bytes;
     type Error = Infallible;
 
-    fn poll_frame(mut self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        _: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
         Poll::Ready(self.0.pop_front().map(|piece| Ok(Frame::data(piece))))
     }
 
@@ -83,7 +86,8 @@ impl Censor {
         for at in memmem::find_iter(&bytes, secret).collect::<Vec<_>>() {
             bytes[at..at + secret.len()].fill(b'*');
         }
-        let start = (1..secret.len()).rev().find(|length| bytes.ends_with(&secret[..*length])).unwrap_or(0);
+        let start =
+            (1..secret.len()).rev().find(|length| bytes.ends_with(&secret[..*length])).unwrap_or(0);
         self.held = bytes.split_off(bytes.len() - start);
         bytes
     }
@@ -102,7 +106,11 @@ mod tests {
         let body = b"bad key sk-0123456789ab, not sk-01";
         for at in 0..=body.len() {
             let mut censor = Censor::new(Some("sk-0123456789ab".into()));
-            let passed = [censor.pass(body[..at].to_vec()), censor.pass(body[at..].to_vec()), censor.rest().unwrap()];
+            let passed = [
+                censor.pass(body[..at].to_vec()),
+                censor.pass(body[at..].to_vec()),
+                censor.rest().unwrap(),
+            ];
             assert_eq!(passed.concat(), b"bad key ***************, not sk-01");
         }
     }

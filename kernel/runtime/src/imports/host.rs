@@ -15,7 +15,7 @@ impl wit::host::Host for Guest {
     }
 
     async fn today(&mut self) -> String {
-        jiff::Zoned::now().date().to_string()
+        jiff::ZonedDateTime::now().date().to_string()
     }
 
     async fn trusted(&mut self, path: String, content: Vec<u8>) -> bool {
@@ -23,7 +23,11 @@ impl wit::host::Host for Guest {
     }
 
     async fn log(&mut self, message: String) {
-        tracing::info!("{}: {}", self.plugin.name, &message[..message.floor_char_boundary(LOG_LINE_BYTES)]);
+        tracing::info!(
+            "{}: {}",
+            self.plugin.name,
+            &message[..message.floor_char_boundary(LOG_LINE_BYTES)]
+        );
     }
 
     async fn wait(&mut self, handles: Vec<u64>, timeout_ms: Option<u64>) -> Option<u64> {
@@ -31,8 +35,11 @@ impl wit::host::Host for Guest {
         let clock = self.caller.session.clock().clone();
         let mut waits: Vec<BoxFuture<Option<u64>>> = Vec::new();
         // A handle that is not known is ready, so that the next call on it can say what is wrong.
-        let is_own = |id: &u64| self.handles.contains_key(id) || *id == INBOX && self.inbox.is_some();
-        waits.extend(handles.iter().filter(|id| !is_own(id)).map(|id| std::future::ready(Some(*id)).boxed()));
+        for &id in &handles {
+            if !(self.handles.contains_key(&id) || id == INBOX && self.inbox.is_some()) {
+                waits.push(std::future::ready(Some(id)).boxed());
+            }
+        }
         if let Some(inbox) = self.inbox.as_mut().filter(|_| handles.contains(&INBOX)) {
             waits.push(inbox.ready().map(|()| Some(INBOX)).boxed());
         }

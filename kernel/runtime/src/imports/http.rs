@@ -62,10 +62,19 @@ impl wit::http::Host for Guest {
         for part in parts {
             match part {
                 Part::Bytes(bytes) => body.push(bytes.into()),
-                Part::Buffer(buffer) => body.extend(self.table.get(&buffer).map_err(Error::invalid)?.bytes.pieces()),
+                Part::Buffer(buffer) => {
+                    body.extend(self.table.get(&buffer).map_err(Error::invalid)?.bytes.pieces())
+                }
             }
         }
-        let request = http::Request { method, url, headers, credential, idle_timeout: Duration::from_millis(idle_timeout_ms), body };
+        let request = http::Request {
+            method,
+            url,
+            headers,
+            credential,
+            idle_timeout: Duration::from_millis(idle_timeout_ms),
+            body,
+        };
         let exchange = self.runtime.http.send(&grant, request)?;
         Ok(self.add_handle(Handle::Exchange(Box::new(exchange)))?)
     }

@@ -21,7 +21,9 @@ pub(crate) type Work = MaybeDone<BoxFuture<'static, Result<String>>>;
 impl Guest {
     fn session_call(&self, request: &str) -> Result<BoxFuture<'static, Result<String>>> {
         let call = serde_json::from_str(request)?;
-        if matches!(call, SessionCall::Note { .. } | SessionCall::Notice { .. }) && request.len() > MAX_NOTE_BYTES {
+        if matches!(call, SessionCall::Note { .. } | SessionCall::Notice { .. })
+            && request.len() > MAX_NOTE_BYTES
+        {
             return Err(Error::too_large("a note may have 1 MB at most"));
         }
         Ok(answer(self.runtime.clone(), self.plugin.clone(), self.caller.clone(), call).boxed())
@@ -37,28 +39,39 @@ impl wit::sessions::Host for Guest {
 
     async fn start(&mut self, request: String) -> Answer<u64> {
         let work = AbortOnDropHandle::new(tokio::spawn(self.session_call(&request)?));
-        Ok(self.add_handle(Handle::Work(maybe_done(work.map(|done| done.map_err(Error::failed)?).boxed())))?)
+        Ok(self.add_handle(Handle::Work(maybe_done(
+            work.map(|done| done.map_err(Error::failed)?).boxed(),
+        )))?)
     }
 
     async fn finish(&mut self, work: u64) -> Answer<String> {
         let unknown = || Error::not_found("no such call is running");
-        let Some(Handle::Work(mut work)) = self.handles.remove(&work) else { return Err(unknown().into()) };
+        let Some(Handle::Work(mut work)) = self.handles.remove(&work) else {
+            return Err(unknown().into());
+        };
         (&mut work).await;
         Ok(std::pin::Pin::new(&mut work).take_output().ok_or_else(unknown)??)
     }
 }
 
-async fn answer(runtime: Arc<Runtime>, plugin: Arc<Plugin>, caller: Caller, call: SessionCall) -> Result<String> {
+async fn answer(
+    runtime: Arc<Runtime>,
+    plugin: Arc<Plugin>,
+    caller: Caller,
+    call: SessionCall,
+) -> Result<String> {
     let (session, grant) = (&caller.session, &plugin.manifest.sessions);
     match &call {
-        SessionCall::Status | SessionCall::Note { .. } | SessionCall::LastNote { .. } | SessionCall::Notice { .. } => Ok(()),
+        SessionCall::Status
+        | SessionCall::Note { .. }
+        | SessionCall::LastNote { .. }
+        | SessionCall::Notice { .. } => Ok(()),
         SessionCall::Transcript { .. } | SessionCall::Window | SessionCall::FullOutput { .. } => {
             plugin.require(grant.log, "[sessions] log = true")
         }
         SessionCall::Tools => plugin.require(!grant.tools.is_empty(), "[sessions] tools = [\"*\"]"),
-        SessionCall::CallTool { name, .. } => {
-            plugin.require(lists_tool(&grant.tools, name), &format!("[sessions] tools = [\"{name}\"]"))
-        }
+        SessionCall::CallTool { name, .. } => plugin
+            .require(lists_tool(&grant.tools, name), &format!("[sessions] tools = [\"{name}\"]")),
         SessionCall::Commands => plugin.require(grant.commands, "[sessions] commands = true"),
         SessionCall::Complete { .. } => plugin.require(grant.model, "[sessions] model = true"),
         SessionCall::Compact { .. } => plugin.require(grant.compact, "[sessions] compact = true"),
@@ -77,18 +90,30 @@ async fn answer(runtime: Arc<Runtime>, plugin: Arc<Plugin>, caller: Caller, call
         SessionCall::LastNote { kind } => to_string(&session.last_note(&plugin.name, &kind)?),
         SessionCall::Notice { level, text } => to_string(&session.notice(level, text)),
         SessionCall::Transcript { after, limit, kinds } => {
-            let entries = session.transcript(after, &kinds.iter().map(String::as_str).collect::<Vec<_>>())?;
+            let entries =
+                session.transcript(after, &kinds.iter().map(String::as_str).collect::<Vec<_>>())?;
             to_string(&entries[..limit.min(entries.len())])
         }
         SessionCall::Window => to_string(&session.window()),
         SessionCall::FullOutput { id } => to_string(&session.full_output(&id)?),
-        SessionCall::Tools => {
-            to_string(&caller.tools().await?.iter().filter(|tool| lists_tool(&grant.tools, &tool.name)).collect::<Vec<_>>())
+        SessionCall::Tools => to_string(
+            &caller
+                .tools()
+                .await?
+                .iter()
+                .filter(|tool| lists_tool(&grant.tools, &tool.name))
+                .collect::<Vec<_>>(),
+        ),
+        SessionCall::CallTool { name, arguments } => {
+            to_string(&caller.call_tool(&name, arguments).await)
         }
-        SessionCall::CallTool { name, arguments } => to_string(&caller.call_tool(&name, arguments).await),
-        SessionCall::Commands => to_string(&runtime.commands(&caller).await.iter().map(|(_, spec)| spec).collect::<Vec<_>>()),
+        SessionCall::Commands => to_string(
+            &runtime.commands(&caller).await.iter().map(|(_, spec)| spec).collect::<Vec<_>>(),
+        ),
         SessionCall::Complete { model, system, prompt, output_tokens } => {
-            let model = runtime.resolve_model(model.or(session.status().session.settings.model).as_deref()).await?;
+            let model = runtime
+                .resolve_model(model.or(session.status().session.settings.model).as_deref())
+                .await?;
             to_string(&caller.complete(model, system, prompt, output_tokens).await?)
         }
         SessionCall::Compact { request } => to_string(&session.compact(request).await?),
@@ -105,6 +130,8 @@ async fn answer(runtime: Arc<Runtime>, plugin: Arc<Plugin>, caller: Caller, call
 
 /// The patterns that match just the tools which both lists match.
 fn narrow(a: &[String], b: &[String]) -> Vec<String> {
-    let within = |own: &[String], other: &[String]| own.iter().filter(|name| lists_tool(other, name)).cloned().collect::<Vec<_>>();
+    let within = |own: &[String], other: &[String]| {
+        own.iter().filter(|name| lists_tool(other, name)).cloned().collect::<Vec<_>>()
+    };
     [within(a, b), within(b, a)].concat()
 }

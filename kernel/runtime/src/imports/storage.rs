@@ -10,7 +10,11 @@ use super::{
 use crate::{guest::Guest, places::create_private_folder};
 
 impl Guest {
-    fn on_shelf<T>(&self, shelf: Shelf, work: impl FnOnce(&Storage, &str) -> Result<T>) -> Answer<T> {
+    fn on_shelf<T>(
+        &self,
+        shelf: Shelf,
+        work: impl FnOnce(&Storage, &str) -> Result<T>,
+    ) -> Answer<T> {
         let (plugin, places) = (&self.plugin, &self.runtime.places);
         plugin.require(plugin.manifest.storage, "storage = true")?;
         let mut storage = plugin.storage.lock();
@@ -22,7 +26,8 @@ impl Guest {
                 none.insert(Storage::open(&folder.join(format!("{}.sqlite", plugin.identity)))?)
             }
         };
-        let shelf = if shelf == Shelf::Workspace { places.workspace.to_string_lossy() } else { "".into() };
+        let shelf =
+            if shelf == Shelf::Workspace { places.workspace.to_string_lossy() } else { "".into() };
         Ok(work(storage, &shelf)?)
     }
 }

@@ -1,7 +1,9 @@
 //! Saves a provider and its key, after trying them if asked to.
 
 use papr_core::Conversation;
-use papr_protocol::{Error, Item, Model, Part, Result, Round, Setup, UserMessage, request::Connect};
+use papr_protocol::{
+    Error, Item, Model, Part, Result, Round, Setup, UserMessage, request::Connect,
+};
 use serde_json::Value;
 use toml_edit::Key;
 
@@ -27,13 +29,16 @@ impl Kernel {
         };
         let chosen = provider.model(&id)?;
         if check {
-            self.try_out(&provider, &chosen).await.map_err(|error| error.about("Nothing was saved"))?;
+            self.try_out(&provider, &chosen)
+                .await
+                .map_err(|error| error.about("Nothing was saved"))?;
         }
         if key.is_some() {
             keys::set(self.places(), &provider.owner(), &provider.origin()?, key.as_deref())?;
         }
         let table = format!("providers.{}", Key::new(&name));
-        let mut changes = vec![("provider".into(), name.as_str().into()), ("model".into(), Value::Null)];
+        let mut changes =
+            vec![("provider".into(), name.as_str().into()), ("model".into(), Value::Null)];
         if loaded.config.provider.as_ref() != Some(&name) {
             changes.push(("fast_model".into(), Value::Null));
         }
@@ -44,7 +49,13 @@ impl Kernel {
 
     async fn try_out(&self, provider: &Provider, model: &Model) -> Result<()> {
         let model = Model { effort: None, ..model.clone() };
-        let setup = Setup { model, system: "Answer in one word.".into(), tools: Vec::new(), cache_key: "check".into(), carried: 0 };
+        let setup = Setup {
+            model,
+            system: "Answer in one word.".into(),
+            tools: Vec::new(),
+            cache_key: "check".into(),
+            carried: 0,
+        };
         let hello = Item::User(UserMessage { content: vec![Part::text("Hello")], typed: None });
         let mut talk = Talk::new(&self.runtime, Ok(provider.clone()), setup);
         let (caller, items) = (self.runtime.detached()?, vec![serde_json::to_string(&hello)?]);

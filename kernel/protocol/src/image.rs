@@ -3,16 +3,16 @@
 use base64::{Engine, engine::general_purpose::STANDARD};
 use imagesize::ImageType;
 use memchr::memmem;
-use papr::{prelude::*, protocol::Part};
 
-use crate::output;
+use crate::{Error, Part, Result};
 
 /// Providers take 5 MB, counted as base64.
 const MAX_BYTES: u64 = (5 << 20) / 4 * 3;
 const MAX_SIDE: usize = 8000;
 
-/// None if the bytes are not a PNG, JPEG, GIF or WebP image.
-pub fn view(path: &str, bytes: &[u8], size: u64) -> Option<Result<ToolOutput>> {
+/// The image and a line that describes it; none if the bytes are not a PNG, JPEG, GIF or WebP image. `size` is that
+/// of the whole file, of which `bytes` may be only the start.
+pub fn image(path: &str, bytes: &[u8], size: u64) -> Option<Result<(Part, String)>> {
     let (format, is_whole): (_, fn(&[u8]) -> bool) = match imagesize::image_type(bytes).ok()? {
         ImageType::Png => ("png", png_is_whole),
         ImageType::Jpeg => ("jpeg", jpeg_is_whole),
@@ -22,9 +22,7 @@ pub fn view(path: &str, bytes: &[u8], size: u64) -> Option<Result<ToolOutput>> {
         _ => return None,
     };
     let too_large = |what: String| {
-        Error::too_large(format!(
-            "{path}: the image has {what}. Make a smaller copy, and read that"
-        ))
+        Error::too_large(format!("{path}: the image has {what}. Make a smaller copy, and use that"))
     };
     if size > MAX_BYTES {
         return Some(Err(too_large(format!("{size} bytes, over the limit of {MAX_BYTES}"))));
@@ -43,11 +41,8 @@ pub fn view(path: &str, bytes: &[u8], size: u64) -> Option<Result<ToolOutput>> {
         ))));
     }
     let summary = format!("{path}: {} image, {width}×{height}", format.to_ascii_uppercase());
-    let mut output = output(summary.clone(), summary);
-    output
-        .content
-        .push(Part::Image { media_type: format!("image/{format}"), data: STANDARD.encode(bytes) });
-    Some(Ok(output))
+    let part = Part::Image { media_type: format!("image/{format}"), data: STANDARD.encode(bytes) };
+    Some(Ok((part, summary)))
 }
 
 /// Every chunk has its checksum, and there is data before the end.

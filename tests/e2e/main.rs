@@ -1,0 +1,12 @@
+//! End-to-end tests: the real `papr`, with real plugins, against a scripted model.
+
+// Helpers outside of `#[test]` functions fail a test by panicking, too.
+#![allow(clippy::unwrap_used)]
+
+mod run;
+
+use papr_test_kit::Papr;
+
+fn papr() -> Papr {
+    Papr::new(env!("CARGO_BIN_EXE_papr"))
+}

@@ -1,0 +1,126 @@
+#!/usr/bin/env bash
+# Builds, runs, tests and installs Papr, after installing whatever that needs.
+set -euo pipefail
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
+target=${CARGO_TARGET_DIR:-$root/target}
+# Tools that only the tests need stay out of the system.
+tools=$target/tools
+export PATH="$tools/bin:$tools/node_modules/.bin:$PATH:$HOME/.cargo/bin"
+
+say() { printf 'x: %s\n' "$*" >&2; }
+has() { command -v "$1" >/dev/null; }
+cargo() { (cd "$root" && command cargo "$@"); }
+
+# packages CHECK:PACKAGE... installs each Debian package whose check, a program or a path, finds nothing.
+packages() {
+  local missing=() sudo=() entry check
+  for entry in "$@"; do
+    check=${entry%:*}
+    has "$check" || compgen -G "$check" >/dev/null || missing+=("${entry##*:}")
+  done
+  [ ${#missing[@]} -gt 0 ] || return 0
+  has apt-get || { say "please install these, or their equivalents, and try again: ${missing[*]}"; exit 1; }
+  say "installing system packages: ${missing[*]}"
+  [ "$(id -u)" = 0 ] || sudo=(sudo)
+  "${sudo[@]}" apt-get update -qq
+  "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# npm_packages NAME@VERSION... installs those that are missing into the tools folder.
+npm_packages() {
+  local missing=() package
+  for package in "$@"; do
+    [ -d "$tools/node_modules/${package%@*}" ] || missing+=("$package")
+  done
+  [ ${#missing[@]} -gt 0 ] || return 0
+  say "installing npm packages into $tools: ${missing[*]}"
+  mkdir -p "$tools"
+  npm install --prefix "$tools" --silent --no-audit --no-fund "${missing[@]}"
+}
+
+# python_programs PROGRAM... installs those that are missing, each from the package of its name, into the tools folder.
+python_programs() {
+  local program
+  for program in "$@"; do
+    has "$program" && continue
+    say "installing a Python package into $tools: $program"
+    [ -d "$tools/venv" ] || python3 -m venv "$tools/venv"
+    "$tools/venv/bin/pip" install --quiet --disable-pip-version-check "$program"
+    mkdir -p "$tools/bin"
+    ln -sf "$tools/venv/bin/$program" "$tools/bin/"
+  done
+}
+
+set_up_build() {
+  packages cc:build-essential git:git
+  if ! has rustup; then
+    packages curl:curl /etc/ssl/certs/ca-certificates.crt:ca-certificates
+    say "installing Rust, with rustup"
+    curl --proto '=https' -sSf https://sh.rustup.rs | sh -s -- -y
+  fi
+  if [ ! -d "$(rustc --print sysroot)/lib/rustlib/wasm32-wasip2" ]; then
+    say "installing Rust's wasm32-wasip2 target"
+    rustup target add wasm32-wasip2
+  fi
+}
+
+set_up_tests() {
+  set_up_build
+  packages node:nodejs npm:npm python3:python3 openssl:openssl
+  python3 -c 'import ensurepip' 2>/dev/null || packages /none:python3-venv
+}
+
+build() {
+  set_up_build
+  [ -x "$target/release/papr" ] || say "the first build takes some minutes"
+  cargo build --release --locked --bin papr
+}
+
+# The plugins and the SDK. Their unit tests run natively, apart from the programs so that features are not mixed.
+guests=(--package 'papr-plugin-*' --package papr-sdk)
+
+command=${1:-help}
+[ $# = 0 ] || shift
+case $command in
+  build) build ;;
+  run)
+    build
+    exec "$target/release/papr" "$@"
+    ;;
+  install)
+    build
+    folder=${1:-$HOME/.local/bin}
+    mkdir -p "$folder"
+    install -m 755 "$target/release/papr" "$folder/papr"
+    say "installed $folder/papr"
+    ;;
+  tools) set_up_tests ;;
+  test)
+    set_up_tests
+    cargo test --locked --lib "${guests[@]}" -- "$@"
+    cargo test --locked --no-fail-fast -- "$@"
+    ;;
+  lint)
+    set_up_build
+    packages shellcheck:shellcheck
+    rustup component add rustfmt clippy 2>/dev/null || true
+    cargo fmt --all --check
+    cargo clippy --locked --all-targets -- -D warnings
+    cargo clippy --locked --all-targets "${guests[@]}" -- -D warnings
+    (cd "$root" && shellcheck x .ci/run)
+    ;;
+  *)
+    cat <<'USAGE'
+Usage: ./x COMMAND
+
+  run [ARGS]        build papr and run it here
+  build             build target/release/papr
+  install [FOLDER]  build papr and copy it to ~/.local/bin, or to FOLDER
+  test [FILTER]     run the tests
+  tools             only install what the tests need
+  lint              check formatting, and run the linters
+USAGE
+    [ "$command" = help ]
+    ;;
+esac
