@@ -22,6 +22,7 @@ use std::sync::{
 use papr_protocol::{Error, Result};
 pub use policy::{Grant, Root};
 pub use read::{read, stat};
+pub(crate) use replace::replace_content;
 pub use search::search;
 pub use walk::walk;
 pub use write::write;

@@ -2,6 +2,7 @@
 //!
 //! Each takes a [`Scope`]: who is calling, what its manifest grants, and the session that has the last word.
 
+pub mod checkpoints;
 pub mod fs;
 pub mod http;
 mod scope;

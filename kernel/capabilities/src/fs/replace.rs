@@ -345,3 +345,12 @@ fn settle(file: File) {
         flush(file);
     }
 }
+
+/// Replaces a regular file's bytes for the kernel's own ends, with no grant and no barrier.
+pub(crate) fn replace_content(real: &Path, bytes: Vec<u8>) -> Result<()> {
+    let (file, size) = super::read::open_regular(real)?;
+    let old = super::read::read_range(&file, 0, size, size)?;
+    let original = Some(Original { found: file.metadata()?, file, bytes: old });
+    let shown = real.display().to_string();
+    all(vec![Replacement { real: real.into(), shown, original, after: Some(bytes) }])
+}
