@@ -4,6 +4,10 @@
 #![allow(clippy::unwrap_used)]
 
 mod run;
+mod secrets;
+mod shell;
+mod todo;
+mod toolbox;
 
 use papr_test_kit::Papr;
 

@@ -41,6 +41,8 @@ pub(crate) struct Guest {
     pub model_service: Option<http::Grant>,
     pub inbox: Option<Inbox>,
     pub handles: HashMap<u64, Handle>,
+    /// The end of its live output, while that may be the start of a secret.
+    pub held_progress: String,
     pub table: ResourceTable,
     pub budget: Budget,
     wasi: WasiCtx,
@@ -135,6 +137,7 @@ impl Instance {
             model_service: None,
             inbox: None,
             handles: HashMap::new(),
+            held_progress: String::new(),
             table: ResourceTable::new(),
             budget: Budget {
                 memory_left: limits.memory_mb.saturating_mul(1 << 20),
@@ -208,7 +211,12 @@ impl Runtime {
     {
         let mut instance = Instance::new(self, plugin, caller)?;
         let call = async { Ok(instance.call::<P, Answer>(export[0], export[1], params).await?.0?) };
-        in_time(plugin, caller, call).await
+        let answer = in_time(plugin, caller, call).await;
+        let held = &instance.guest().held_progress;
+        if !held.is_empty() {
+            caller.progress(self.masker().mask(held).into());
+        }
+        answer
     }
 }
 

@@ -102,8 +102,14 @@ impl Runtime {
         amends: bool,
     ) -> Result<HookReply> {
         let reply =
-            self.call(plugin, caller, ["hooks", "handle"], (serde_json::to_string(hook)?,)).await?;
-        let reply: HookReply = serde_json::from_str(&reply)?;
+            self.call(plugin, caller, ["hooks", "handle"], (serde_json::to_string(hook)?,)).await;
+        let reply: HookReply = match hook {
+            // These may quote the output of a command.
+            Hook::BeforeTool { .. } | Hook::AfterTool { .. } | Hook::TurnEnd { .. } => {
+                self.masked(reply)?
+            }
+            _ => serde_json::from_str(&reply?)?,
+        };
         plugin.require(amends || reply.arguments.is_none(), "[hooks.before_tool] amend = true")?;
         Ok(reply)
     }

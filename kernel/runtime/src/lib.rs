@@ -10,6 +10,7 @@ mod kernel;
 mod keys;
 mod logging;
 pub mod manifest;
+mod masking;
 mod models;
 mod places;
 mod plugin;

@@ -18,6 +18,10 @@ pub(crate) fn redact(secret: &str) {
     }
 }
 
+pub(crate) fn for_each_secret(mut act: impl FnMut(&str)) {
+    SECRETS.lock().iter().for_each(|secret| act(secret));
+}
+
 /// The file is opened when the first line is written.
 pub(crate) fn start(path: PathBuf) {
     let level = crate::config::variable("PAPR_LOG")

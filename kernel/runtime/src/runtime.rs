@@ -12,6 +12,7 @@ use papr_protocol::{
     CommandOutput, CommandSpec, Error, Hook, HookReply, Model, Result, Settings, Setup, ToolOutput,
     ToolSpec,
 };
+use papr_sandbox::secrets::Masker;
 use parking_lot::{Mutex, RwLock};
 use serde_json::Value;
 
@@ -31,6 +32,7 @@ pub(crate) struct Runtime {
     pub engine: Engine,
     pub http: Arc<http::Client>,
     pub sessions: OnceLock<Weak<Sessions>>,
+    pub masker: OnceLock<Masker>,
     bundled: &'static [Bundled],
     flags: Overrides,
     loaded: RwLock<Arc<Loaded>>,
@@ -67,7 +69,17 @@ impl Runtime {
         let (trust, engine) = (Trust::new(&places, trust_all), Engine::default());
         let loaded = Loaded::new(bundled, &places, &trust, &flags, &engine)?.into();
         let (places, http, sessions) = (Arc::new(places), Arc::default(), OnceLock::new());
-        Ok(Arc::new(Self { places, trust, engine, http, sessions, bundled, flags, loaded }))
+        Ok(Arc::new(Self {
+            places,
+            trust,
+            engine,
+            http,
+            sessions,
+            masker: OnceLock::new(),
+            bundled,
+            flags,
+            loaded,
+        }))
     }
 
     pub fn loaded(&self) -> Arc<Loaded> {
@@ -239,7 +251,7 @@ impl Plugins for ForCore {
                     .await
             }
         };
-        Ok(serde_json::from_str(&output?)?)
+        self.0.masked(output)
     }
 
     async fn run_command(
@@ -255,8 +267,8 @@ impl Plugins for ForCore {
         let output = self
             .0
             .call(&plugin, caller, ["commands", "run"], (name.to_owned(), arguments.to_owned()))
-            .await?;
-        Ok(serde_json::from_str(&output)?)
+            .await;
+        self.0.masked(output)
     }
 
     fn wants(&self, event: &str, tools: &[&str]) -> bool {

@@ -9,11 +9,12 @@ use papr_protocol::{Approval, Decision, FileUse, Result, Right};
 use crate::{plugin::Plugin, runtime::Runtime};
 
 struct Call {
+    runtime: Arc<Runtime>,
     caller: Caller,
 }
 
 pub(crate) fn of(runtime: &Arc<Runtime>, plugin: &Plugin, caller: &Caller) -> Scope {
-    let authority = Arc::new(Call { caller: caller.clone() });
+    let authority = Arc::new(Call { runtime: runtime.clone(), caller: caller.clone() });
     Scope { plugin: plugin.name.clone(), places: runtime.places.clone(), authority }
 }
 
@@ -40,6 +41,7 @@ impl Authority for Call {
     }
 
     fn used(&self, file: FileUse) {
+        self.runtime.masker().notice(&self.runtime.places.workspace.join(&file.path));
         self.caller.used(file);
     }
 

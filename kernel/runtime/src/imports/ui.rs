@@ -5,7 +5,10 @@ use crate::guest::Guest;
 
 impl wit::ui::Host for Guest {
     async fn progress(&mut self, text: String) {
-        self.caller.progress(text);
+        let text = self.runtime.masker().mask_piece(&mut self.held_progress, &text);
+        if !text.is_empty() {
+            self.caller.progress(text);
+        }
     }
 
     async fn delta(&mut self, reasoning: bool, text: String) {

@@ -12,6 +12,7 @@ use std::{
 
 use aho_corasick::{AhoCorasick, MatchKind};
 use parking_lot::Mutex;
+use serde_json::Value;
 
 use super::{dotenv, is_dotenv, is_secret_variable, is_token, listed, url_password};
 
@@ -76,10 +77,26 @@ impl Masker {
         }
     }
 
-    /// Watches a `.env` file, or a folder for such files. Any other file is ignored.
-    pub fn watch(&self, path: &Path) {
-        if is_dotenv_path(path) || path.is_dir() {
-            self.state.lock().watched.entry(path.into()).or_default();
+    /// Masks a variable's value, if it looks secret.
+    pub fn add_variable(&self, name: &str, value: &str) {
+        self.state.lock().learn_setting(&dotenv::Setting {
+            name,
+            lead: &format!("{name}="),
+            value,
+        });
+    }
+
+    /// Watches a folder for `.env` files.
+    pub fn watch_folder(&self, folder: &Path) {
+        self.state.lock().watched.entry(folder.into()).or_default();
+    }
+
+    /// A tool has used this file. Watches it if it is a `.env` file, and the usual ones beside it.
+    pub fn notice(&self, file: &Path) {
+        let beside = [".env", ".env.local"].map(|name| file.with_file_name(name));
+        let near = beside.into_iter().chain([file.into()]);
+        for path in near.filter(|path| is_dotenv_path(path) && path.is_file()) {
+            self.state.lock().watched.entry(path).or_default();
         }
     }
 
@@ -113,6 +130,22 @@ impl Masker {
         match self.finder() {
             Some(finder) if finder.automaton.is_match(text) => finder.replace(text).into(),
             _ => text.into(),
+        }
+    }
+
+    /// Masks every string of a value.
+    pub fn mask_json(&self, value: &mut Value) {
+        let Some(finder) = self.finder() else { return };
+        let mut values = vec![value];
+        while let Some(value) = values.pop() {
+            match value {
+                Value::String(text) if finder.automaton.is_match(text.as_str()) => {
+                    *text = finder.replace(text)
+                }
+                Value::Array(items) => values.extend(items),
+                Value::Object(fields) => values.extend(fields.values_mut()),
+                _ => {}
+            }
         }
     }
 
@@ -159,9 +192,17 @@ impl State {
             return named.map(|entry| entry.path()).filter(|path| path.is_file()).collect();
         }
         if metadata.is_file() && metadata.len() <= LARGEST_FILE {
+            let example = Some(path.with_file_name(".env.example")).filter(|path| path.is_file());
+            let example =
+                example.and_then(|path| fs::read_to_string(path).ok()).unwrap_or_default();
             let bytes = fs::read(path).unwrap_or_default();
             for setting in dotenv::settings(&String::from_utf8_lossy(&bytes)) {
-                self.learn_setting(&setting);
+                // A placeholder that was copied from the template is no secret.
+                if !(is_plain(setting.value)
+                    && example.contains(&format!("{}{}", setting.lead, setting.value)))
+                {
+                    self.learn_setting(&setting);
+                }
             }
         }
         Vec::new()
@@ -221,6 +262,9 @@ fn is_dotenv_path(path: &Path) -> bool {
 
 /// Whether a value is unlikely to stand in ordinary text for any other reason.
 fn is_distinctive(value: &str) -> bool {
-    let plain = value.bytes().all(|byte| byte.is_ascii_lowercase() || b"-_".contains(&byte));
-    is_token(value) || value.len() >= if plain { 14 } else { 8 }
+    is_token(value) || value.len() >= if is_plain(value) { 14 } else { 8 }
+}
+
+fn is_plain(value: &str) -> bool {
+    value.bytes().all(|byte| byte.is_ascii_lowercase() || b"-_".contains(&byte))
 }

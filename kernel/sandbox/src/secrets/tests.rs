@@ -85,6 +85,14 @@ fn a_password_that_is_a_word_is_masked_only_as_a_password() {
 }
 
 #[test]
+fn a_placeholder_from_the_template_is_not_masked() {
+    let text = "A_KEY=your-key-goes-here\nB_KEY=Zx81-made-up\n";
+    let (folder, masker) = masker(text);
+    fs::write(folder.path().join(".env.example"), text).unwrap();
+    assert_eq!(masker.mask(text), "A_KEY=your-key-goes-here\nB_KEY=[papr-masked:B_KEY]\n");
+}
+
+#[test]
 fn each_line_of_a_long_key_is_masked() {
     let (_folder, masker) = masker(
         "K=\"-----BEGIN PRIVATE KEY-----\nAAAAmadeup1111111111\nBBBBmadeup2222222222\n-----END PRIVATE KEY-----\"",
