@@ -3,8 +3,8 @@
 //! A path is resolved once, judged in that form, and then opened without following any link, so what was judged is
 //! what is touched.
 
-mod guarded;
-mod path;
+pub(crate) mod guarded;
+pub(crate) mod path;
 mod policy;
 mod read;
 mod replace;

@@ -5,6 +5,7 @@
 pub mod checkpoints;
 pub mod fs;
 pub mod http;
+pub mod process;
 mod scope;
 pub mod storage;
 

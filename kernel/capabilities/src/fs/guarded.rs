@@ -13,7 +13,7 @@ use super::path::{self, resolve};
 use crate::Places;
 
 /// A write to one of these gives orders or programs to later sessions.
-const AGENT_CONFIG: [&str; 9] = [
+pub const AGENT_CONFIG: [&str; 9] = [
     ".CodePapr/config.toml",
     ".CodePapr/hooks.toml",
     ".CodePapr/plugins",
@@ -88,13 +88,13 @@ fn ends_with(path: &Path, end: &str) -> bool {
     end.rsplit('/').all(|name| parts.next().is_some_and(|part| part.eq_ignore_ascii_case(name)))
 }
 
-fn is_gitdir(folder: &Path) -> bool {
+pub fn is_gitdir(folder: &Path) -> bool {
     let has = |name| folder.join(name).exists();
     has("HEAD") && (has("commondir") || has("objects") && has("refs"))
 }
 
 /// Where `.git` points if it is a file, as in a worktree or submodule.
-fn linked_gitdir(dot_git: &Path) -> Option<PathBuf> {
+pub fn linked_gitdir(dot_git: &Path) -> Option<PathBuf> {
     let mut text = String::new();
     path::open(dot_git, path::READ).ok()?.take(4096).read_to_string(&mut text).ok()?;
     Some(dot_git.parent()?.join(text.strip_prefix("gitdir:")?.trim()))

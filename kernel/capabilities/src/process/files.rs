@@ -1,0 +1,223 @@
+//! Which files a command can read and write.
+
+use std::{
+    fs, io,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use papr_protocol::{Error, Result, Right};
+use papr_sandbox::{Access, Protection, risk};
+
+use super::{Command, grant::Held, launch::existing};
+use crate::{
+    Places,
+    fs::{guarded, path},
+};
+
+/// The entries of the workspace that are searched for repositories of their own.
+const MOST_ENTRIES: usize = 500;
+
+/// What is learnt once for a session.
+pub struct Files {
+    /// Only Papr writes here. Commands write `files`, and `tmp`, which they see as `/tmp`.
+    temp: PathBuf,
+    /// The `.git` of the workspace's submodules, and of the repositories directly in it.
+    nested: Vec<PathBuf>,
+}
+
+impl Files {
+    pub fn new(places: &Places, temp: PathBuf) -> io::Result<Self> {
+        for name in ["files", "tmp"] {
+            fs::create_dir(temp.join(name))?;
+        }
+        let workspace = &places.workspace;
+        let modules = path::open(&workspace.join(".gitmodules"), path::READ).and_then(io::read_to_string).unwrap_or_default();
+        let modules = modules.lines().filter_map(|line| line.trim().strip_prefix("path = ")).map(|path| workspace.join(path));
+        let entries = fs::read_dir(workspace)?.flatten().take(MOST_ENTRIES).map(|entry| entry.path());
+        let nested = modules.chain(entries).filter_map(|folder| existing(&folder.join(".git")));
+        let mut nested: Vec<_> = nested.filter(|dot_git| dot_git.starts_with(workspace)).collect();
+        nested.sort();
+        nested.dedup();
+        Ok(Self { temp, nested })
+    }
+
+    pub fn temp(&self) -> &Path {
+        &self.temp
+    }
+
+    pub fn apply(
+        &self,
+        places: &Arc<Places>,
+        held: &Held,
+        command: &Command,
+        protection: Protection,
+        spec: &mut papr_sandbox::Command,
+    ) -> Result<()> {
+        let mut rules = Rules { places, spec, named: Vec::new(), can_protect: protection != Protection::Landlock };
+        let closed = guarded::closed(places);
+        let sessions = [PathBuf::from("/run/secrets"), format!("/run/user/{}", rustix::process::getuid().as_raw()).into()];
+        let hidden = closed.iter().map(|(path, _)| path).filter(|path| *path != Path::new("/proc"));
+        for path in hidden.chain(&sessions).filter_map(|path| existing(path)) {
+            rules.set(path, Access::Hidden);
+        }
+        rules.set(places.workspace.clone(), if held.may_write { Access::Write } else { Access::Read });
+        rules.grant(held)?;
+        if held.may_write {
+            let writes_git = !command.background && risk::runs_git(&command.argv);
+            let roots = rules.named.iter().filter_map(|root| existing(&root.join(".git")));
+            let others: Vec<_> = roots.chain(self.nested.iter().cloned()).collect();
+            for dot_git in [places.workspace.join(".git")].iter().chain(&others) {
+                rules.protect_repository(dot_git, writes_git);
+            }
+            for name in guarded::AGENT_CONFIG {
+                rules.protect_agent_config(places.workspace.join(name), command.background);
+            }
+        }
+
+        let own = self.temp.join("files");
+        rules.set(own.clone(), Access::Write);
+        spec.env.insert("TMPDIR".into(), own.to_string_lossy().into());
+        spec.policy.sockets.extend([own, places.workspace.clone()]);
+        if protection == Protection::Namespaces {
+            self.replace_tmp(places, spec);
+        }
+        Ok(())
+    }
+
+    /// Gives the command a `/tmp` of the session's own, in which what it needs of the real one still shows.
+    fn replace_tmp(&self, places: &Places, spec: &mut papr_sandbox::Command) {
+        let tmp = Path::new("/tmp");
+        let policy = &mut spec.policy;
+        if policy.paths.contains_key(tmp) || tmp.is_symlink() {
+            return;
+        }
+        let named = spec.env.values().flat_map(|value| value.split(':')).chain(spec.argv.iter().map(String::as_str));
+        let needed = (named.map(Path::new))
+            .chain(policy.paths.iter().filter(|(_, access)| **access != Access::Hidden).map(|(path, _)| path.as_path()))
+            .chain(policy.sockets.iter().map(PathBuf::as_path))
+            .chain([places.home.as_path(), &spec.folder]);
+        let mut tops: Vec<_> = needed.filter_map(|path| Some(tmp.join(path.strip_prefix(tmp).ok()?.iter().next()?))).collect();
+        tops.sort();
+        tops.dedup();
+        for top in tops.into_iter().filter(|top| existing(top).as_ref() == Some(top)) {
+            policy.paths.entry(top).or_insert(Access::Read);
+        }
+        policy.paths.insert(tmp.into(), Access::Replaced(self.temp.join("tmp")));
+    }
+}
+
+struct Rules<'a> {
+    places: &'a Places,
+    spec: &'a mut papr_sandbox::Command,
+    /// The paths that a right to write names.
+    named: Vec<PathBuf>,
+    /// Whether a path in a writable tree can be kept read-only. If not, changes to it are undone.
+    can_protect: bool,
+}
+
+impl Rules<'_> {
+    fn set(&mut self, path: PathBuf, access: Access) {
+        self.spec.policy.paths.insert(path, access);
+    }
+
+    fn is_writable(&self, path: &Path) -> bool {
+        *self.spec.policy.access(path) == Access::Write
+    }
+
+    /// A right opens a hidden path only by naming it, or something in it. Nothing opens Papr's own folders.
+    fn grant(&mut self, held: &Held) -> Result<()> {
+        let places = self.places;
+        for right in held.rights() {
+            let (Right::Read(written) | Right::Write(written) | Right::Socket(written)) = right else { continue };
+            let Ok(real) = path::resolve(places, written) else { continue };
+            let own = [&places.config, &places.data, &places.cache].map(|own| existing(own).unwrap_or_else(|| own.clone()));
+            if own.iter().any(|own| guarded::closes(places, own, &real)) {
+                continue;
+            }
+            if matches!(right, Right::Write(_)) && held.may_write {
+                if !real.exists() && !self.is_writable(&real) {
+                    create(&real, written).map_err(|error| Error::io(&real, error).about(format!("The right {right}")))?;
+                }
+                self.named.push(real.clone());
+                if real.exists() && !self.is_writable(&real) {
+                    self.set(real, Access::Write);
+                }
+                continue;
+            }
+            if matches!(right, Right::Socket(_)) {
+                self.spec.policy.sockets.push(real.clone());
+            }
+            if real.exists() && !self.is_writable(&real) {
+                self.set(real, Access::Read);
+            }
+        }
+        Ok(())
+    }
+
+    /// Only a foreground git command can write a gitdir, and even its changes to settings and hooks are undone.
+    fn protect_repository(&mut self, dot_git: &Path, writes_git: bool) {
+        let real = existing(dot_git);
+        let is_folder = real.as_ref().is_some_and(|real| real.is_dir());
+        if let Some(link) = real.as_ref().filter(|_| !is_folder) {
+            self.set(link.clone(), Access::Read);
+        }
+        if real.as_deref() != Some(dot_git) || !is_folder && !self.can_protect {
+            self.spec.guard.gitdirs.push(dot_git.into());
+        }
+        let Some(gitdir) = (if is_folder { real } else { linked_repository(dot_git) }) else { return };
+        let named: Vec<_> = self.named.iter().filter(|path| path.starts_with(&gitdir)).cloned().collect();
+        let was_writable = self.is_writable(&gitdir);
+        // An untrusted folder's `.git` may lead anywhere, so a gitdir elsewhere must be known to be its own.
+        let is_own = was_writable || belongs_to(dot_git);
+        let writable = writes_git && is_own || !named.is_empty();
+        if writable || was_writable && !self.can_protect {
+            self.spec.guard.gitdirs.push(gitdir.clone());
+            self.spec.guard.exempt.extend(named.into_iter().filter(|path| *path != gitdir));
+        }
+        if writable || is_own {
+            self.set(gitdir, if writable { Access::Write } else { Access::Read });
+        }
+    }
+
+    fn protect_agent_config(&mut self, path: PathBuf, background: bool) {
+        let real = existing(&path);
+        if self.named.iter().any(|named| named.starts_with(real.as_ref().unwrap_or(&path))) {
+            return;
+        }
+        // Over a job's long life the user is the likelier author of a change, and what can run still awaits their trust.
+        if !(background || self.can_protect && real.as_ref() == Some(&path)) {
+            self.spec.guard.paths.push(path);
+        }
+        if let Some(real) = real.filter(|real| self.is_writable(real) && !self.places.workspace.starts_with(real)) {
+            self.set(real, Access::Read);
+        }
+    }
+}
+
+/// A rule needs a path that exists. A name with no dot in it, or with a last slash, is taken for a folder.
+fn create(real: &Path, written: &Path) -> io::Result<()> {
+    let has_dot = real.file_name().is_some_and(|name| name.as_encoded_bytes().contains(&b'.'));
+    if has_dot && !written.to_string_lossy().ends_with('/') {
+        fs::create_dir_all(real.parent().unwrap_or(real))?;
+        return fs::File::create_new(real).map(drop);
+    }
+    fs::create_dir_all(real)
+}
+
+/// The gitdir that holds the objects and settings of a linked worktree or a submodule.
+fn linked_repository(dot_git: &Path) -> Option<PathBuf> {
+    let gitdir = existing(&guarded::linked_gitdir(dot_git)?).filter(|gitdir| guarded::is_gitdir(gitdir))?;
+    match gitdir.parent().filter(|parent| parent.ends_with("worktrees")) {
+        Some(worktrees) => worktrees.parent().map(Into::into),
+        None => Some(gitdir),
+    }
+}
+
+/// Whether the gitdir that a `.git` file names points back at it, or is kept by a repository that encloses it.
+fn belongs_to(dot_git: &Path) -> bool {
+    let Some(gitdir) = guarded::linked_gitdir(dot_git).and_then(|gitdir| existing(&gitdir)) else { return false };
+    let back = path::open(&gitdir.join("gitdir"), path::READ).and_then(io::read_to_string);
+    back.is_ok_and(|back| existing(&gitdir.join(back.trim_end())).as_deref() == Some(dot_git))
+        || dot_git.ancestors().skip(2).any(|above| gitdir.starts_with(above.join(".git/modules")))
+}
