@@ -70,17 +70,31 @@ pub struct Job {
 /// A session's processes. It starts nothing until the first of them, and dropping it ends them all.
 #[derive(Default)]
 pub struct Processes {
-    launcher: launch::Launcher,
+    launcher: Arc<launch::Launcher>,
     table: Mutex<BTreeMap<u64, Arc<Process>>>,
 }
 
 impl Processes {
+    /// For another session, whose commands share this one's loopback and temporary folder.
+    pub fn beside(&self) -> Self {
+        Self { launcher: self.launcher.clone(), table: Mutex::default() }
+    }
+
     /// Asks for what the command needs, and starts it under `handle`, which the caller has not used before.
-    pub async fn spawn(&self, handle: u64, scope: &Scope, grant: &Grant, command: Command) -> Result<()> {
+    pub async fn spawn(
+        &self,
+        handle: u64,
+        scope: &Scope,
+        grant: &Grant,
+        command: Command,
+    ) -> Result<()> {
         {
             let mut table = self.table.lock();
-            let ended: Vec<u64> =
-                table.iter().filter(|(_, job)| job.background && job.is_gone()).map(|(handle, _)| *handle).collect();
+            let ended: Vec<u64> = table
+                .iter()
+                .filter(|(_, job)| job.background && job.is_gone())
+                .map(|(handle, _)| *handle)
+                .collect();
             for old in ended.iter().rev().skip(MOST_PROCESSES) {
                 table.remove(old);
             }
@@ -125,8 +139,10 @@ impl Processes {
     /// The plugin's background processes.
     pub fn jobs(&self, plugin: &str) -> Vec<Job> {
         let table = self.table.lock();
-        let jobs = table.iter().filter(|(_, process)| process.background && *process.plugin == *plugin);
-        jobs.map(|(handle, job)| Job { handle: *handle, argv: job.argv.clone(), exit: job.exit() }).collect()
+        let jobs =
+            table.iter().filter(|(_, process)| process.background && *process.plugin == *plugin);
+        jobs.map(|(handle, job)| Job { handle: *handle, argv: job.argv.clone(), exit: job.exit() })
+            .collect()
     }
 
     /// Forgets a foreground process whose call has ended, and ends it if it still runs.
@@ -146,12 +162,16 @@ impl Processes {
     }
 
     async fn stop_where(&self, chosen: impl Fn(&Process) -> bool) {
-        let processes: Vec<_> = self.table.lock().values().filter(|process| chosen(process)).cloned().collect();
+        let processes: Vec<_> =
+            self.table.lock().values().filter(|process| chosen(process)).cloned().collect();
         futures::future::join_all(processes.iter().map(|process| process.stop(BRIEF_GRACE))).await;
     }
 
     fn get(&self, plugin: &str, handle: u64) -> Result<Arc<Process>> {
-        let process = self.table.lock().get(&handle).filter(|process| *process.plugin == *plugin).cloned();
-        process.ok_or_else(|| Error::not_found(format!("There is no process {handle} in this session")))
+        let process =
+            self.table.lock().get(&handle).filter(|process| *process.plugin == *plugin).cloned();
+        process.ok_or_else(|| {
+            Error::not_found(format!("There is no process {handle} in this session"))
+        })
     }
 }

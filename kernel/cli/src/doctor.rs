@@ -29,6 +29,7 @@ pub async fn doctor(flags: &Flags) -> Result<Exit> {
             "config",
             kernel.clone().map(|_| places.config.join("config.toml").display().to_string()),
         ),
+        check("sandbox", sandbox()),
         check("log", Ok(places.data.join("papr.log").display().to_string())),
     ];
     if let Ok(kernel) = kernel {
@@ -70,6 +71,15 @@ pub async fn doctor(flags: &Flags) -> Result<Exit> {
         console::print(checks.iter().map(line).collect::<String>())?;
     }
     Ok(if checks.iter().all(|check| check.ok) { Exit::Done } else { Exit::Failed })
+}
+
+fn sandbox() -> Result<String> {
+    match papr_sandbox::protection() {
+        none @ papr_sandbox::Protection::None => {
+            Err(papr_protocol::Error::failed(format!("{none}. Each command will ask")))
+        }
+        protection => Ok(protection.to_string()),
+    }
 }
 
 async fn model(kernel: &Kernel) -> Result<String> {

@@ -29,6 +29,7 @@ enum Exit {
 }
 
 fn main() -> ExitCode {
+    papr_sandbox::helper_main();
     let cli = Cli::parse();
     // One thread: a round then never waits for another to wake. Slow work goes to the blocking pool.
     let result = tokio::runtime::Builder::new_current_thread()

@@ -26,6 +26,11 @@ pub struct Run {
 }
 
 pub async fn run(kernel: &Kernel, run: Run, flags: &Flags) -> Result<Exit> {
+    if !flags.no_sandbox && !papr_sandbox::is_available() && !console::is_attended() {
+        return Err(Error::invalid(
+            "this system has no sandbox for commands (see `papr doctor`). To run them unconfined, add --no-sandbox",
+        ));
+    }
     let content = if run.accept_plan {
         Vec::new()
     } else {

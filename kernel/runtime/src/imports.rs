@@ -3,6 +3,7 @@
 mod fs;
 mod host;
 mod http;
+pub(crate) mod process;
 mod sessions;
 mod storage;
 mod ui;
@@ -42,6 +43,7 @@ pub(crate) fn link(linker: &mut Linker<Guest>) -> wasmtime::Result<()> {
     wit::host::add_to_linker::<_, Data>(linker, |guest| guest)?;
     wit::ui::add_to_linker::<_, Data>(linker, |guest| guest)?;
     wit::fs::add_to_linker::<_, Data>(linker, |guest| guest)?;
+    wit::process::add_to_linker::<_, Data>(linker, |guest| guest)?;
     wit::http::add_to_linker::<_, Data>(linker, |guest| guest)?;
     wit::storage::add_to_linker::<_, Data>(linker, |guest| guest)?;
     wit::sessions::add_to_linker::<_, Data>(linker, |guest| guest)?;
@@ -56,6 +58,7 @@ const MAX_HANDLES: usize = 256;
 pub(crate) enum Handle {
     Exchange(Box<papr_capabilities::http::Exchange>),
     Work(sessions::Work),
+    Process(process::Started),
 }
 
 impl Guest {

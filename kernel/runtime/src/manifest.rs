@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use papr_capabilities::fs;
+use papr_capabilities::{fs, process};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
@@ -25,6 +25,7 @@ pub struct Manifest {
     pub limits: Limits,
     pub hooks: BTreeMap<HookName, HookFilter>,
     pub fs: fs::Grant,
+    pub process: process::Grant,
     pub http: Http,
     pub credentials: BTreeMap<String, Credential>,
     pub sessions: Sessions,

@@ -31,6 +31,7 @@ pub(crate) struct Runtime {
     pub trust: Trust,
     pub engine: Engine,
     pub http: Arc<http::Client>,
+    pub processes: crate::imports::process::BySession,
     pub sessions: OnceLock<Weak<Sessions>>,
     pub masker: OnceLock<Masker>,
     bundled: &'static [Bundled],
@@ -71,6 +72,7 @@ impl Runtime {
         let (places, http, sessions) = (Arc::new(places), Arc::default(), OnceLock::new());
         Ok(Arc::new(Self {
             places,
+            processes: Default::default(),
             trust,
             engine,
             http,
@@ -297,9 +299,13 @@ impl Plugins for ForCore {
         Box::new(Talk::new(&self.0, provider, setup))
     }
 
-    async fn narrowed(&self, _session: &Arc<Session>) {}
+    async fn narrowed(&self, _session: &Arc<Session>) {
+        self.0.processes.narrow().await;
+    }
 
     async fn turn_ended(&self, _session: &Arc<Session>) {}
 
-    async fn closed(&self, _session: &Arc<Session>) {}
+    async fn closed(&self, session: &Arc<Session>) {
+        self.0.processes.close(session).await;
+    }
 }

@@ -87,15 +87,21 @@ impl Sandbox {
 
     /// A fresh socket on the commands' network.
     pub async fn socket(&self, ipv6: bool) -> io::Result<TcpSocket> {
-        let channel = self.request(if ipv6 { wire::SOCKET_V6 } else { wire::SOCKET_V4 }, &[]).await?;
-        let (_, mut fds) = channel.async_io(Interest::READABLE, || wire::receive_fds(&channel)).await?;
+        let channel =
+            self.request(if ipv6 { wire::SOCKET_V6 } else { wire::SOCKET_V4 }, &[]).await?;
+        let (_, mut fds) =
+            channel.async_io(Interest::READABLE, || wire::receive_fds(&channel)).await?;
         let socket = std::net::TcpStream::from(fds.pop().ok_or(io::ErrorKind::InvalidData)?);
         socket.set_nonblocking(true)?;
         Ok(TcpSocket::from_std_stream(socket))
     }
 
     /// Dropping the future, or the orders that it gives, ends the command and all that it started.
-    pub async fn spawn(&self, command: &Command, stdio: [OwnedFd; 3]) -> io::Result<(Reports, Orders)> {
+    pub async fn spawn(
+        &self,
+        command: &Command,
+        stdio: [OwnedFd; 3],
+    ) -> io::Result<(Reports, Orders)> {
         let message = wire::encode(command)?;
         let mut channel = self.request(wire::SPAWN, &stdio.each_ref().map(AsFd::as_fd)).await?;
         drop(stdio);
@@ -113,7 +119,9 @@ impl Sandbox {
     async fn request(&self, tag: u8, fds: &[BorrowedFd<'_>]) -> io::Result<UnixStream> {
         let (ours, theirs) = BlockingStream::pair()?;
         let fds = [&[theirs.as_fd()], fds].concat();
-        self.socket.async_io(Interest::WRITABLE, || wire::send_fds(&self.socket, tag, &fds)).await?;
+        self.socket
+            .async_io(Interest::WRITABLE, || wire::send_fds(&self.socket, tag, &fds))
+            .await?;
         register(ours)
     }
 }

@@ -3,7 +3,8 @@
 //! Only lines in the plain form that git itself writes can be harmless, so git's full syntax need not be parsed.
 
 /// What `git switch --track`, `git push -u` and `git branch -m` write.
-const TRACKING: [&str; 4] = ["branch.remote", "branch.merge", "branch.rebase", "branch.vscode-merge-base"];
+const TRACKING: [&str; 4] =
+    ["branch.remote", "branch.merge", "branch.rebase", "branch.vscode-merge-base"];
 
 /// What `git init`, `git clone` and `git submodule` write, and who commits.
 const BASICS: [&str; 14] = [
@@ -40,14 +41,19 @@ pub fn differs_harmlessly(before: &[u8], after: &[u8]) -> bool {
 
 /// The settings of a repository that a command made, less any that a new repository has no need of.
 pub fn for_new_repository(config: &[u8]) -> Vec<u8> {
-    lines(config, &BASICS).filter(|line| line.harmless).flat_map(|line| line.text).copied().collect()
+    lines(config, &BASICS)
+        .filter(|line| line.harmless)
+        .flat_map(|line| line.text)
+        .copied()
+        .collect()
 }
 
 fn lines<'a>(config: &'a [u8], also: &'a [&str]) -> impl Iterator<Item = Line<'a>> {
     let (mut section, mut kind, mut continued) = (&b""[..], None, false);
     config.split_inclusive(|byte| *byte == b'\n').map(move |text| {
         let plain = str::from_utf8(text).ok().map(|text| text.trim_matches([' ', '\t', '\n']));
-        let plain = plain.filter(|text| !continued && !text.contains(|c: char| c == '\\' || c.is_control()));
+        let plain = plain
+            .filter(|text| !continued && !text.contains(|c: char| c == '\\' || c.is_control()));
         continued = text.trim_ascii_end().ends_with(b"\\");
         let harmless = if text.trim_ascii_start().starts_with(b"[") {
             (section, kind) = (text, plain.and_then(header));
@@ -110,6 +116,9 @@ mod tests {
     fn a_new_repository_keeps_its_basics_and_nothing_else() {
         let config = "[core]\n\tbare = false\n\thooksPath = x\n[user]\n\tname = Zoë\n[alias] x = !sh\n\tname = y\n";
         let kept = for_new_repository(config.as_bytes());
-        assert_eq!(String::from_utf8(kept).unwrap(), "[core]\n\tbare = false\n[user]\n\tname = Zoë\n");
+        assert_eq!(
+            String::from_utf8(kept).unwrap(),
+            "[core]\n\tbare = false\n[user]\n\tname = Zoë\n"
+        );
     }
 }

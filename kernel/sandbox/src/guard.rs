@@ -72,13 +72,18 @@ impl Snapshot {
                 if before == Some(entry) {
                     continue;
                 }
-                let wanted = if root.is_gitdir { tolerated(path, before, entry) } else { before.cloned() };
+                let wanted =
+                    if root.is_gitdir { tolerated(path, before, entry) } else { before.cloned() };
                 if wanted.as_ref() != Some(entry) {
                     undone.push(path.clone());
-                    set_aside(root, path).and_then(|()| wanted.map_or(Ok(()), |old| put(path, &old))).ok();
+                    set_aside(root, path)
+                        .and_then(|()| wanted.map_or(Ok(()), |old| put(path, &old)))
+                        .ok();
                 }
             }
-            for (path, old) in root.entries.iter().filter(|(path, _)| guarded(path) && !now.contains_key(*path)) {
+            for (path, old) in
+                root.entries.iter().filter(|(path, _)| guarded(path) && !now.contains_key(*path))
+            {
                 // Git removes a worktree's or a submodule's gitdir whole, and then there is nothing to protect.
                 let lost_its_gitdir = root.is_gitdir && !owner(root, path).is_dir();
                 if !lost_its_gitdir {
@@ -107,7 +112,9 @@ fn tolerated(path: &Path, before: Option<&Entry>, now: &Entry) -> Option<Entry> 
         (None, Entry::File { bytes, mode }) if name == "config" => {
             Some(Entry::File { bytes: git_config::for_new_repository(bytes), mode: *mode })
         }
-        (None, Entry::File { bytes, .. }) if name == "commondir" && in_worktrees && bytes == b"../..\n" => {
+        (None, Entry::File { bytes, .. })
+            if name == "commondir" && in_worktrees && bytes == b"../..\n" =>
+        {
             Some(now.clone())
         }
         _ => before.cloned(),
@@ -153,7 +160,8 @@ fn scan_tree(path: &Path, entries: &mut Entries) {
     } else {
         None
     };
-    let other = Entry::Other { inode: metadata.ino(), changed: (metadata.ctime(), metadata.ctime_nsec()) };
+    let other =
+        Entry::Other { inode: metadata.ino(), changed: (metadata.ctime(), metadata.ctime_nsec()) };
     entries.insert(path.into(), copy.unwrap_or(other));
 }
 
@@ -192,7 +200,8 @@ fn is_folder(path: &Path) -> bool {
 
 fn children(folder: &Path) -> impl Iterator<Item = PathBuf> {
     // Git can run a hook in a folder that cannot be listed.
-    let listed = fs::read_dir(folder).or_else(|_| unlock(folder).and_then(|()| fs::read_dir(folder)));
+    let listed =
+        fs::read_dir(folder).or_else(|_| unlock(folder).and_then(|()| fs::read_dir(folder)));
     let paths = listed.into_iter().flatten().flatten().map(|entry| entry.path());
     paths.filter(|path| path.extension().is_none_or(|extension| extension != "sample"))
 }
@@ -201,7 +210,9 @@ fn read(path: &Path) -> io::Result<Vec<u8>> {
     let (folder, name) = open_parent(path, false)?;
     let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
     let mut bytes = Vec::new();
-    File::from(openat(folder, name, flags, Mode::empty())?).take(LARGEST_COPY).read_to_end(&mut bytes)?;
+    File::from(openat(folder, name, flags, Mode::empty())?)
+        .take(LARGEST_COPY)
+        .read_to_end(&mut bytes)?;
     Ok(bytes)
 }
 

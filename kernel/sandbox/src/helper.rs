@@ -93,7 +93,8 @@ impl Helper {
                 wire::send(&channel, &Report::Failed(format!("the sandbox failed: {error}"))).ok();
             }
         } else {
-            let family = if tag == wire::SOCKET_V6 { AddressFamily::INET6 } else { AddressFamily::INET };
+            let family =
+                if tag == wire::SOCKET_V6 { AddressFamily::INET6 } else { AddressFamily::INET };
             if let Ok(socket) = rustix::net::socket(family, SocketType::STREAM, None) {
                 wire::send_fds(&channel, tag, &[socket.as_fd()]).ok();
             }
@@ -114,7 +115,9 @@ impl Helper {
             let status = waitpid(Some(ended.pid), WaitOptions::empty())?;
             if status.is_some_and(|(_, status)| status.signaled()) {
                 // Something killed it, so its work falls to us.
-                tree::kill_descendants(&self.supervisors.iter().map(|other| other.pid).collect::<Vec<_>>());
+                tree::kill_descendants(
+                    &self.supervisors.iter().map(|other| other.pid).collect::<Vec<_>>(),
+                );
                 ended.snapshot.restore();
             }
         }
@@ -124,7 +127,8 @@ impl Helper {
     fn spawn(&mut self, channel: &UnixStream, stdio: [OwnedFd; 3]) -> io::Result<()> {
         let command: Command = wire::receive(channel)?;
         let cell = self.jail.prepare(&command.policy)?;
-        let snapshot = Snapshot::take(&command.guard, self.supervisors.iter().map(|live| &live.snapshot));
+        let snapshot =
+            Snapshot::take(&command.guard, self.supervisors.iter().map(|live| &live.snapshot));
         let (lifeline, _held) = io::pipe()?;
         let Some(pid) = fork()? else {
             // Papr must see the helper's socket close if the helper dies.
@@ -168,7 +172,8 @@ pub fn exit(code: i32) -> ! {
 /// Whatever started Papr may have left files open, and commands must not inherit them.
 fn close_inherited_files() {
     let listed = std::fs::read_dir("/dev/fd").into_iter().flatten().flatten();
-    let fds: Vec<i32> = listed.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
+    let fds: Vec<i32> =
+        listed.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
     for fd in fds.into_iter().filter(|fd| *fd > 2) {
         // SAFETY: nothing in this process owns a descriptor yet.
         unsafe { libc::close(fd) };

@@ -28,7 +28,8 @@ impl Cell {
     }
 
     pub fn process(&self, program: &Path, name: &str) -> process::Command {
-        let mut process = process::Command::new(self.0.as_ref().map_or(program, |_| seatbelt::PROGRAM.as_ref()));
+        let mut process =
+            process::Command::new(self.0.as_ref().map_or(program, |_| seatbelt::PROGRAM.as_ref()));
         match &self.0 {
             Some(profile) => process.args(["-p", profile, "--"]).arg(program),
             None => process.arg0(name),

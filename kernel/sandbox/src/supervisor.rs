@@ -26,7 +26,13 @@ use crate::{
 /// What a tree gets between TERM and KILL when nobody waits for it: enough for git to remove its locks.
 const BRIEF_GRACE: Duration = Duration::from_millis(40);
 
-pub fn run(command: &Command, cell: &Cell, snapshot: &Snapshot, channel: &UnixStream, stdio: [OwnedFd; 3]) -> ! {
+pub fn run(
+    command: &Command,
+    cell: &Cell,
+    snapshot: &Snapshot,
+    channel: &UnixStream,
+    stdio: [OwnedFd; 3],
+) -> ! {
     let sending = Mutex::new(());
     let report = |report: Report| {
         let _turn = sending.lock();
@@ -95,13 +101,19 @@ pub fn run(command: &Command, cell: &Cell, snapshot: &Snapshot, channel: &UnixSt
 fn reap(until: Option<Pid>) -> i32 {
     while let Ok(Some((pid, status))) = rustix::io::retry_on_intr(|| wait(WaitOptions::empty())) {
         if Some(pid) == until {
-            return status.exit_status().unwrap_or_else(|| 128 + status.terminating_signal().unwrap_or(0));
+            return status
+                .exit_status()
+                .unwrap_or_else(|| 128 + status.terminating_signal().unwrap_or(0));
         }
     }
     0
 }
 
-fn start(command: &Command, cell: &Cell, stdio: [OwnedFd; 3]) -> io::Result<(Pid, Option<Mediator>)> {
+fn start(
+    command: &Command,
+    cell: &Cell,
+    stdio: [OwnedFd; 3],
+) -> io::Result<(Pid, Option<Mediator>)> {
     // A session with no terminal: nothing can prompt the user, or type into their shell.
     rustix::process::setsid()?;
     tree::adopt_orphans()?;
@@ -130,9 +142,14 @@ fn find(name: &str, search: &str) -> io::Result<PathBuf> {
     let folders = search.split(':').map(Path::new).filter(|folder| folder.is_absolute());
     folders
         .map(|folder| folder.join(name))
-        .find(|path| path.is_file() && rustix::fs::access(path, rustix::fs::Access::EXEC_OK).is_ok())
+        .find(|path| {
+            path.is_file() && rustix::fs::access(path, rustix::fs::Access::EXEC_OK).is_ok()
+        })
         .ok_or_else(|| {
-            io::Error::new(io::ErrorKind::NotFound, format!("`{name}` is not installed, or not on the PATH"))
+            io::Error::new(
+                io::ErrorKind::NotFound,
+                format!("`{name}` is not installed, or not on the PATH"),
+            )
         })
 }
 

@@ -5,7 +5,8 @@
 use std::{collections::HashMap, fs, io, time::Duration};
 
 use rustix::process::{
-    Pid, Signal, WaitOptions, getpid, kill_process, kill_process_group, test_kill_process_group, wait, waitpid,
+    Pid, Signal, WaitOptions, getpid, kill_process, kill_process_group, test_kill_process_group,
+    wait, waitpid,
 };
 
 pub fn adopt_orphans() -> io::Result<()> {

@@ -36,20 +36,33 @@ pub enum Report {
     Missing(String),
     Failed(String),
     /// The command waits for an [`Order::Verdict`] with this id.
-    Connect { id: u64, to: Endpoint },
+    Connect {
+        id: u64,
+        to: Endpoint,
+    },
     /// It is about to listen on the socket with this inode number.
-    Listening { socket: u64, address: Option<SocketAddr> },
+    Listening {
+        socket: u64,
+        address: Option<SocketAddr>,
+    },
     /// These guarded paths were changed, and have been put back.
     Undone(Vec<PathBuf>),
-    Exited { code: i32 },
+    Exited {
+        code: i32,
+    },
 }
 
 /// From Papr to a supervisor.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Order {
-    Verdict { id: u64, allow: bool },
+    Verdict {
+        id: u64,
+        allow: bool,
+    },
     /// Ask the tree to end, and kill what is left after this long.
-    Stop { grace_ms: u64 },
+    Stop {
+        grace_ms: u64,
+    },
 }
 
 pub fn encode(message: &impl Serialize) -> io::Result<Vec<u8>> {

@@ -19,8 +19,13 @@ use crate::{
 const READ_ONLY: [&str; 2] = ["ead-only file system", "EROFS"];
 const REFUSED: [&str; 4] = ["ermission denied", "EACCES", "peration not permitted", "esource busy"];
 const MISSING: [&str; 2] = ["o such file", "ENOENT"];
-const NO_NAMES: [&str; 5] =
-    ["ailure in name resolution", "EAI_AGAIN", "ould not resolve host", "ould not translate host name", "UnknownHostException"];
+const NO_NAMES: [&str; 5] = [
+    "ailure in name resolution",
+    "EAI_AGAIN",
+    "ould not resolve host",
+    "ould not translate host name",
+    "UnknownHostException",
+];
 
 /// The most lines of complaint that are looked into.
 const MOST_LINES: usize = 40;
@@ -34,52 +39,93 @@ pub struct Detective {
 
 impl Detective {
     pub fn new(places: &Arc<Places>, spec: &papr_sandbox::Command, offline: Vec<Offline>) -> Self {
-        Self { places: places.clone(), folder: spec.folder.clone(), policy: spec.policy.clone(), offline }
+        Self {
+            places: places.clone(),
+            folder: spec.folder.clone(),
+            policy: spec.policy.clone(),
+            offline,
+        }
     }
 
     /// The rights that would have prevented the errors in this output.
     pub fn read(&self, output: &str, failed: bool) -> Vec<Right> {
-        let says = |text: &str, phrases: &[&str]| phrases.iter().any(|phrase| text.contains(phrase));
-        let stopped = self.offline.iter().filter(|(complaints, _)| says(output, complaints) && (failed || output.contains("rror")));
+        let says =
+            |text: &str, phrases: &[&str]| phrases.iter().any(|phrase| text.contains(phrase));
+        let stopped = self.offline.iter().filter(|(complaints, _)| {
+            says(output, complaints) && (failed || output.contains("rror"))
+        });
         let mut rights: Vec<_> = stopped.map(|(_, registry)| registry.need()).collect();
         if !self.policy.whole_network && failed && says(output, &NO_NAMES) {
             rights.push(Right::Network);
         }
         let lines: Vec<&str> = output.lines().collect();
-        let complains = |at: &usize| [&READ_ONLY[..], &REFUSED, &MISSING].iter().any(|phrases| says(lines[*at], phrases));
+        let complains = |at: &usize| {
+            [&READ_ONLY[..], &REFUSED, &MISSING].iter().any(|phrases| says(lines[*at], phrases))
+        };
         for at in (0..lines.len()).filter(complains).take(MOST_LINES) {
             // Rust programs name the path a few lines before the cause.
-            let named = lines[at.saturating_sub(3)..=at].iter().rev().map(|line| paths(line)).find(|paths| !paths.is_empty());
+            let named = lines[at.saturating_sub(3)..=at]
+                .iter()
+                .rev()
+                .map(|line| paths(line))
+                .find(|paths| !paths.is_empty());
             let (is_write, is_missing) = (says(lines[at], &READ_ONLY), says(lines[at], &MISSING));
             let is_folder = lines[at].contains("mkdir") || lines[at].contains("create directory");
-            let mut reals = named.into_iter().flatten().filter_map(|path| path::resolve(&self.places, &self.folder.join(path)).ok());
-            rights.extend(reals.find_map(|real| self.right_for(&real, is_write, is_missing, is_folder)));
+            let mut reals = named
+                .into_iter()
+                .flatten()
+                .filter_map(|path| path::resolve(&self.places, &self.folder.join(path)).ok());
+            rights.extend(
+                reals.find_map(|real| self.right_for(&real, is_write, is_missing, is_folder)),
+            );
         }
         rights
     }
 
-    fn right_for(&self, real: &Path, is_write: bool, is_missing: bool, is_folder: bool) -> Option<Right> {
+    fn right_for(
+        &self,
+        real: &Path,
+        is_write: bool,
+        is_missing: bool,
+        is_folder: bool,
+    ) -> Option<Right> {
         let places = &self.places;
         let own = [&places.config, &places.data, &places.cache];
-        if own.iter().any(|own| guarded::closes(places, own, real)) || real.starts_with("/proc") || real.parent().is_none() {
+        if own.iter().any(|own| guarded::closes(places, own, real))
+            || real.starts_with("/proc")
+            || real.parent().is_none()
+        {
             return None;
         }
         match self.policy.access(real) {
-            Access::Hidden | Access::Replaced(_) if !is_write => real.exists().then(|| Right::Read(real.into())),
+            Access::Hidden | Access::Replaced(_) if !is_write => {
+                real.exists().then(|| Right::Read(real.into()))
+            }
             Access::Read | Access::Hidden if !is_missing => {
                 let nearest = real.ancestors().find(|above| above.exists())?;
                 // If the user could not write it either, no right would help.
                 rustix::fs::access(nearest, rustix::fs::Access::WRITE_OK).ok()?;
-                if real.starts_with(&places.workspace) && *self.policy.access(&places.workspace) != Access::Write {
+                if real.starts_with(&places.workspace)
+                    && *self.policy.access(&places.workspace) != Access::Write
+                {
                     return None;
                 }
                 if let Some((guarded, _)) = guarded::write_guards(places, real).pop() {
-                    let setting = ["hooks", "config"].map(|name| guarded.join(name)).into_iter().find(|path| real.starts_with(path));
+                    let setting = ["hooks", "config"]
+                        .map(|name| guarded.join(name))
+                        .into_iter()
+                        .find(|path| real.starts_with(path));
                     return Some(Right::Write(setting.unwrap_or(guarded)));
                 }
-                let too_wide = [&places.home, &places.workspace, &std::env::temp_dir()].iter().any(|path| path.starts_with(nearest))
-                    || nearest.parent() == Some(&places.home) && nearest != real && nearest.file_name()?.as_encoded_bytes().starts_with(b".");
-                let Some(next) = real.strip_prefix(nearest).ok()?.iter().next().filter(|_| too_wide) else {
+                let too_wide = [&places.home, &places.workspace, &std::env::temp_dir()]
+                    .iter()
+                    .any(|path| path.starts_with(nearest))
+                    || nearest.parent() == Some(&places.home)
+                        && nearest != real
+                        && nearest.file_name()?.as_encoded_bytes().starts_with(b".");
+                let Some(next) =
+                    real.strip_prefix(nearest).ok()?.iter().next().filter(|_| too_wide)
+                else {
                     return Some(Right::Write(nearest.into()));
                 };
                 let next = nearest.join(next);
@@ -92,10 +138,17 @@ impl Detective {
 
 /// The paths that a line may name, last first: what is quoted, and what stands between colons or spaces.
 fn paths(line: &str) -> Vec<&str> {
-    let quoted = line.split(['\'', '"', '`', '‘', '’']).skip(1).step_by(2).filter(|text| !text.is_empty());
+    let quoted =
+        line.split(['\'', '"', '`', '‘', '’']).skip(1).step_by(2).filter(|text| !text.is_empty());
     // The first field is the program that complains.
-    let fields = line.split(": ").skip(1).filter(|field| field.starts_with(['/', '.']) || field.contains('/') && !field.contains(' '));
-    let words = line.split(": ").skip(1).flat_map(str::split_whitespace).filter(|word| word.starts_with('/'));
+    let fields = line.split(": ").skip(1).filter(|field| {
+        field.starts_with(['/', '.']) || field.contains('/') && !field.contains(' ')
+    });
+    let words = line
+        .split(": ")
+        .skip(1)
+        .flat_map(str::split_whitespace)
+        .filter(|word| word.starts_with('/'));
     let mut paths: Vec<_> = words.chain(fields).chain(quoted).collect();
     paths.reverse();
     paths

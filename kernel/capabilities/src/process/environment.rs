@@ -24,7 +24,8 @@ const UNATTENDED: [(&str, &str); 9] = [
 ];
 
 /// They describe Papr's own process, or the repository whose hook started it.
-const NOT_INHERITED: [&str; 8] = ["_", "PWD", "OLDPWD", "GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE", "TMP", "TEMP"];
+const NOT_INHERITED: [&str; 8] =
+    ["_", "PWD", "OLDPWD", "GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE", "TMP", "TEMP"];
 
 const LOGIN_PATIENCE: Duration = Duration::from_secs(5);
 
@@ -32,16 +33,21 @@ const LOGIN_PATIENCE: Duration = Duration::from_secs(5);
 pub async fn of_user(home: &Path) -> &'static Variables {
     static USER: OnceCell<Variables> = OnceCell::const_new();
     USER.get_or_init(async || {
-        let text = |(name, value): (std::ffi::OsString, std::ffi::OsString)| name.into_string().ok().zip(value.into_string().ok());
+        let text = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
+            name.into_string().ok().zip(value.into_string().ok())
+        };
         let mut variables: Variables = std::env::vars_os().filter_map(text).collect();
-        let from_launcher = variables.get("TERM").is_none_or(|term| term == "dumb" || term == "linux")
-            && variables.get("SHLVL").is_none_or(|level| level == "0");
+        let from_launcher =
+            variables.get("TERM").is_none_or(|term| term == "dumb" || term == "linux")
+                && variables.get("SHLVL").is_none_or(|level| level == "0");
         if let Some(shell) = variables.get("SHELL").filter(|_| from_launcher).cloned() {
             variables.extend(of_login_shell(&shell, home).await.unwrap_or_default());
         }
         variables.entry("PATH".into()).or_insert_with(|| "/usr/local/bin:/usr/bin:/bin".into());
         variables.entry("HOME".into()).or_insert_with(|| home.to_string_lossy().into());
-        variables.retain(|name, _| !name.starts_with("PAPR_") && !NOT_INHERITED.contains(&name.as_str()));
+        variables.retain(|name, _| {
+            !name.starts_with("PAPR_") && !NOT_INHERITED.contains(&name.as_str())
+        });
         variables
     })
     .await
@@ -51,26 +57,38 @@ async fn of_login_shell(shell: &str, home: &Path) -> Option<Variables> {
     // Start-up files may print, and may leave programs that would hold a pipe open.
     let file = tempfile::NamedTempFile::new().ok()?;
     let mut command = tokio::process::Command::new(shell);
-    command.args(["-i", "-l", "-c", "env -0 > \"$PAPR_LISTING\""]).env("PAPR_LISTING", file.path()).current_dir(home);
+    command
+        .args(["-i", "-l", "-c", "env -0 > \"$PAPR_LISTING\""])
+        .env("PAPR_LISTING", file.path())
+        .current_dir(home);
     command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).kill_on_drop(true);
     // SAFETY: one system call, which keeps an interactive shell from taking over a terminal.
     unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };
     tokio::time::timeout(LOGIN_PATIENCE, command.status()).await.ok()?.ok()?;
     let listing = std::fs::read(file.path()).ok()?;
-    let pairs = listing.split(|byte| *byte == 0).filter_map(|entry| str::from_utf8(entry).ok()?.split_once('='));
+    let pairs = listing
+        .split(|byte| *byte == 0)
+        .filter_map(|entry| str::from_utf8(entry).ok()?.split_once('='));
     Some(pairs.map(|(name, value)| (name.into(), value.into())).collect())
 }
 
 pub fn for_child(user: &Variables, held: &Held) -> Variables {
-    let passed = |name: &str, value: &str| !is_secret_variable(name, value) || held.covers(&Right::Env(name.into()));
-    let kept = user.iter().map(|(name, value)| (name.as_str(), value.as_str())).filter(|(name, value)| passed(name, value));
+    let passed = |name: &str, value: &str| {
+        !is_secret_variable(name, value) || held.covers(&Right::Env(name.into()))
+    };
+    let kept = user
+        .iter()
+        .map(|(name, value)| (name.as_str(), value.as_str()))
+        .filter(|(name, value)| passed(name, value));
     kept.chain(UNATTENDED).map(|(name, value)| (name.into(), value.into())).collect()
 }
 
 /// Puts the project's Python environment first on the `PATH`, unless the user has chosen one.
 pub fn activate_virtualenv(workspace: &Path, spec: &mut papr_sandbox::Command) {
     let folders = spec.folder.ancestors().take_while(|folder| folder.starts_with(workspace));
-    let found = folders.flat_map(|folder| [folder.join(".venv"), folder.join("venv")]).find(|venv| venv.join("pyvenv.cfg").is_file());
+    let found = folders
+        .flat_map(|folder| [folder.join(".venv"), folder.join("venv")])
+        .find(|venv| venv.join("pyvenv.cfg").is_file());
     if let Some(venv) = found.filter(|_| !spec.env.contains_key("VIRTUAL_ENV")) {
         let path = spec.env.entry("PATH".into()).or_default();
         *path = format!("{}/bin:{path}", venv.display());

@@ -32,9 +32,15 @@ impl Files {
             fs::create_dir(temp.join(name))?;
         }
         let workspace = &places.workspace;
-        let modules = path::open(&workspace.join(".gitmodules"), path::READ).and_then(io::read_to_string).unwrap_or_default();
-        let modules = modules.lines().filter_map(|line| line.trim().strip_prefix("path = ")).map(|path| workspace.join(path));
-        let entries = fs::read_dir(workspace)?.flatten().take(MOST_ENTRIES).map(|entry| entry.path());
+        let modules = path::open(&workspace.join(".gitmodules"), path::READ)
+            .and_then(io::read_to_string)
+            .unwrap_or_default();
+        let modules = modules
+            .lines()
+            .filter_map(|line| line.trim().strip_prefix("path = "))
+            .map(|path| workspace.join(path));
+        let entries =
+            fs::read_dir(workspace)?.flatten().take(MOST_ENTRIES).map(|entry| entry.path());
         let nested = modules.chain(entries).filter_map(|folder| existing(&folder.join(".git")));
         let mut nested: Vec<_> = nested.filter(|dot_git| dot_git.starts_with(workspace)).collect();
         nested.sort();
@@ -54,14 +60,25 @@ impl Files {
         protection: Protection,
         spec: &mut papr_sandbox::Command,
     ) -> Result<()> {
-        let mut rules = Rules { places, spec, named: Vec::new(), can_protect: protection != Protection::Landlock };
+        let mut rules = Rules {
+            places,
+            spec,
+            named: Vec::new(),
+            can_protect: protection != Protection::Landlock,
+        };
         let closed = guarded::closed(places);
-        let sessions = [PathBuf::from("/run/secrets"), format!("/run/user/{}", rustix::process::getuid().as_raw()).into()];
+        let sessions = [
+            PathBuf::from("/run/secrets"),
+            format!("/run/user/{}", rustix::process::getuid().as_raw()).into(),
+        ];
         let hidden = closed.iter().map(|(path, _)| path).filter(|path| *path != Path::new("/proc"));
         for path in hidden.chain(&sessions).filter_map(|path| existing(path)) {
             rules.set(path, Access::Hidden);
         }
-        rules.set(places.workspace.clone(), if held.may_write { Access::Write } else { Access::Read });
+        rules.set(
+            places.workspace.clone(),
+            if held.may_write { Access::Write } else { Access::Read },
+        );
         rules.grant(held)?;
         if held.may_write {
             let writes_git = !command.background && risk::runs_git(&command.argv);
@@ -92,12 +109,24 @@ impl Files {
         if policy.paths.contains_key(tmp) || tmp.is_symlink() {
             return;
         }
-        let named = spec.env.values().flat_map(|value| value.split(':')).chain(spec.argv.iter().map(String::as_str));
+        let named = spec
+            .env
+            .values()
+            .flat_map(|value| value.split(':'))
+            .chain(spec.argv.iter().map(String::as_str));
         let needed = (named.map(Path::new))
-            .chain(policy.paths.iter().filter(|(_, access)| **access != Access::Hidden).map(|(path, _)| path.as_path()))
+            .chain(
+                policy
+                    .paths
+                    .iter()
+                    .filter(|(_, access)| **access != Access::Hidden)
+                    .map(|(path, _)| path.as_path()),
+            )
             .chain(policy.sockets.iter().map(PathBuf::as_path))
             .chain([places.home.as_path(), &spec.folder]);
-        let mut tops: Vec<_> = needed.filter_map(|path| Some(tmp.join(path.strip_prefix(tmp).ok()?.iter().next()?))).collect();
+        let mut tops: Vec<_> = needed
+            .filter_map(|path| Some(tmp.join(path.strip_prefix(tmp).ok()?.iter().next()?)))
+            .collect();
         tops.sort();
         tops.dedup();
         for top in tops.into_iter().filter(|top| existing(top).as_ref() == Some(top)) {
@@ -129,15 +158,21 @@ impl Rules<'_> {
     fn grant(&mut self, held: &Held) -> Result<()> {
         let places = self.places;
         for right in held.rights() {
-            let (Right::Read(written) | Right::Write(written) | Right::Socket(written)) = right else { continue };
+            let (Right::Read(written) | Right::Write(written) | Right::Socket(written)) = right
+            else {
+                continue;
+            };
             let Ok(real) = path::resolve(places, written) else { continue };
-            let own = [&places.config, &places.data, &places.cache].map(|own| existing(own).unwrap_or_else(|| own.clone()));
+            let own = [&places.config, &places.data, &places.cache]
+                .map(|own| existing(own).unwrap_or_else(|| own.clone()));
             if own.iter().any(|own| guarded::closes(places, own, &real)) {
                 continue;
             }
             if matches!(right, Right::Write(_)) && held.may_write {
                 if !real.exists() && !self.is_writable(&real) {
-                    create(&real, written).map_err(|error| Error::io(&real, error).about(format!("The right {right}")))?;
+                    create(&real, written).map_err(|error| {
+                        Error::io(&real, error).about(format!("The right {right}"))
+                    })?;
                 }
                 self.named.push(real.clone());
                 if real.exists() && !self.is_writable(&real) {
@@ -165,8 +200,11 @@ impl Rules<'_> {
         if real.as_deref() != Some(dot_git) || !is_folder && !self.can_protect {
             self.spec.guard.gitdirs.push(dot_git.into());
         }
-        let Some(gitdir) = (if is_folder { real } else { linked_repository(dot_git) }) else { return };
-        let named: Vec<_> = self.named.iter().filter(|path| path.starts_with(&gitdir)).cloned().collect();
+        let Some(gitdir) = (if is_folder { real } else { linked_repository(dot_git) }) else {
+            return;
+        };
+        let named: Vec<_> =
+            self.named.iter().filter(|path| path.starts_with(&gitdir)).cloned().collect();
         let was_writable = self.is_writable(&gitdir);
         // An untrusted folder's `.git` may lead anywhere, so a gitdir elsewhere must be known to be its own.
         let is_own = was_writable || belongs_to(dot_git);
@@ -189,7 +227,9 @@ impl Rules<'_> {
         if !(background || self.can_protect && real.as_ref() == Some(&path)) {
             self.spec.guard.paths.push(path);
         }
-        if let Some(real) = real.filter(|real| self.is_writable(real) && !self.places.workspace.starts_with(real)) {
+        if let Some(real) =
+            real.filter(|real| self.is_writable(real) && !self.places.workspace.starts_with(real))
+        {
             self.set(real, Access::Read);
         }
     }
@@ -207,7 +247,8 @@ fn create(real: &Path, written: &Path) -> io::Result<()> {
 
 /// The gitdir that holds the objects and settings of a linked worktree or a submodule.
 fn linked_repository(dot_git: &Path) -> Option<PathBuf> {
-    let gitdir = existing(&guarded::linked_gitdir(dot_git)?).filter(|gitdir| guarded::is_gitdir(gitdir))?;
+    let gitdir =
+        existing(&guarded::linked_gitdir(dot_git)?).filter(|gitdir| guarded::is_gitdir(gitdir))?;
     match gitdir.parent().filter(|parent| parent.ends_with("worktrees")) {
         Some(worktrees) => worktrees.parent().map(Into::into),
         None => Some(gitdir),
@@ -216,7 +257,9 @@ fn linked_repository(dot_git: &Path) -> Option<PathBuf> {
 
 /// Whether the gitdir that a `.git` file names points back at it, or is kept by a repository that encloses it.
 fn belongs_to(dot_git: &Path) -> bool {
-    let Some(gitdir) = guarded::linked_gitdir(dot_git).and_then(|gitdir| existing(&gitdir)) else { return false };
+    let Some(gitdir) = guarded::linked_gitdir(dot_git).and_then(|gitdir| existing(&gitdir)) else {
+        return false;
+    };
     let back = path::open(&gitdir.join("gitdir"), path::READ).and_then(io::read_to_string);
     back.is_ok_and(|back| existing(&gitdir.join(back.trim_end())).as_deref() == Some(dot_git))
         || dot_git.ancestors().skip(2).any(|above| gitdir.starts_with(above.join(".git/modules")))

@@ -61,7 +61,8 @@ impl Address {
 
     /// The narrowest right worth asking for.
     pub fn need(&self) -> Right {
-        let is_web = matches!(self.port, 80 | 443) && self.host != "localhost" && self.ip().is_none();
+        let is_web =
+            matches!(self.port, 80 | 443) && self.host != "localhost" && self.ip().is_none();
         match self.registry().filter(|_| is_web) {
             Some(hosts) => Right::Host { host: hosts[0].into(), port: None },
             None => Right::Host { host: self.host.clone(), port: (!is_web).then_some(self.port) },
@@ -70,8 +71,14 @@ impl Address {
 
     pub fn is_covered_by(&self, right: &Right) -> bool {
         let own = [self.host.as_str()];
-        let names = if self.host == "localhost" { &LOOPBACK_NAMES[..] } else { self.registry().unwrap_or(&own) };
-        names.iter().any(|host| right.covers(&Right::Host { host: (*host).into(), port: Some(self.port) }))
+        let names = if self.host == "localhost" {
+            &LOOPBACK_NAMES[..]
+        } else {
+            self.registry().unwrap_or(&own)
+        };
+        names
+            .iter()
+            .any(|host| right.covers(&Right::Host { host: (*host).into(), port: Some(self.port) }))
     }
 
     fn registry(&self) -> Option<&'static [&'static str]> {
@@ -101,7 +108,8 @@ impl Gate {
         Self {
             scope: scope.clone(),
             is_sessions: grant.session,
-            asking: (grant.session && !command.background).then(|| (action(command), folder.into())),
+            asking: (grant.session && !command.background)
+                .then(|| (action(command), folder.into())),
             turn: tokio::sync::Mutex::default(),
             held: held.into(),
             blocked: Mutex::default(),
@@ -119,7 +127,10 @@ impl Gate {
             return true;
         }
         let now = if self.is_sessions { self.scope.authority.rights() } else { Vec::new() };
-        now.into_iter().find(|right| address.is_covered_by(right)).map(|right| held.lent.push(right)).is_some()
+        now.into_iter()
+            .find(|right| address.is_covered_by(right))
+            .map(|right| held.lent.push(right))
+            .is_some()
     }
 
     /// Asks the user if need be.
@@ -142,8 +153,17 @@ impl Gate {
                 (_, Right::Host { host, port: None }) => host.clone(),
                 _ => address.to_string(),
             };
-            let approval = Approval::new(need.clone(), format!("{action} and let it reach {target}"), NO_NETWORK);
-            if let Ok(decision) = self.scope.authority.approve(Approval { folder: Some(folder.clone()), ..approval }).await {
+            let approval = Approval::new(
+                need.clone(),
+                format!("{action} and let it reach {target}"),
+                NO_NETWORK,
+            );
+            if let Ok(decision) = self
+                .scope
+                .authority
+                .approve(Approval { folder: Some(folder.clone()), ..approval })
+                .await
+            {
                 let held = &mut *self.held.lock();
                 if decision == Decision::Once { &mut held.own } else { &mut held.lent }.push(need);
                 return true;
@@ -167,8 +187,10 @@ impl Gate {
     /// Whether the command holds something that the session no longer does.
     pub fn exceeds(&self, may_write: bool, rights: &[Right]) -> bool {
         let held = self.held.lock();
-        let mut in_use = held.lent.iter().filter(|right| !matches!(right, Right::Command(_) | Right::Tool(_)));
-        held.may_write && !may_write || in_use.any(|lent| !rights.iter().any(|right| right.covers(lent)))
+        let mut in_use =
+            held.lent.iter().filter(|right| !matches!(right, Right::Command(_) | Right::Tool(_)));
+        held.may_write && !may_write
+            || in_use.any(|lent| !rights.iter().any(|right| right.covers(lent)))
     }
 }
 

@@ -50,9 +50,17 @@ impl Held {
 
 impl Grant {
     /// Checks the program, and asks for the rights that the command says it needs.
-    pub(super) async fn admit(&self, scope: &Scope, command: &Command, folder: &Path) -> Result<Held> {
+    pub(super) async fn admit(
+        &self,
+        scope: &Scope,
+        command: &Command,
+        folder: &Path,
+    ) -> Result<Held> {
         let plugin = &scope.plugin;
-        let program = command.argv.first().ok_or_else(|| Error::invalid("A command needs a program to run"))?;
+        let program = command
+            .argv
+            .first()
+            .ok_or_else(|| Error::invalid("A command needs a program to run"))?;
         if !self.programs.iter().any(|allowed| allowed == "*" || allowed == program) {
             return Err(Error::denied(format!(
                 "{plugin} may not run `{program}`. Its manifest would need: [process] programs = [{program:?}]"
@@ -71,7 +79,9 @@ impl Grant {
                 )));
             }
             if !may_write && matches!(need, Right::Write(_) | Right::Unconfined) {
-                return Err(Error::denied(format!("{need} cannot be granted here, since this mode changes no files")));
+                return Err(Error::denied(format!(
+                    "{need} cannot be granted here, since this mode changes no files"
+                )));
             }
             let (effect, reason) = describe(&need)?;
             let approval = Approval {
@@ -109,15 +119,28 @@ impl Grant {
         }
         let approval = if exposed {
             let need = Right::Command(risk::command_line(&command.argv));
-            Approval::new(need, action(command), "This system has no sandbox, so a command can do all that you can.")
+            Approval::new(
+                need,
+                action(command),
+                "This system has no sandbox, so a command can do all that you can.",
+            )
         } else {
             let (places, rights) = (&scope.places, &held.rights().cloned().collect::<Vec<_>>());
-            let context = risk::Context { workspace: &places.workspace, folder, home: &places.home, rights };
+            let context =
+                risk::Context { workspace: &places.workspace, folder, home: &places.home, rights };
             let assess = || risk::assess(&command.argv, &context);
             let Some(risk) = (!self.written_by_user).then(assess).flatten() else { return Ok(()) };
-            Approval { wider: risk.wider, contained: risk.contained, ..Approval::new(risk.need, action(command), risk.reason) }
+            Approval {
+                wider: risk.wider,
+                contained: risk.contained,
+                ..Approval::new(risk.need, action(command), risk.reason)
+            }
         };
-        scope.authority.approve(Approval { folder: Some(folder.into()), ..approval }).await.map(drop)
+        scope
+            .authority
+            .approve(Approval { folder: Some(folder.into()), ..approval })
+            .await
+            .map(drop)
     }
 }
 
@@ -131,7 +154,9 @@ fn resolved(scope: &Scope, need: &Right) -> Result<Right> {
         let text = written.to_string_lossy();
         let real = path::resolve(&scope.places, &path::expand(&scope.places, &text)?)?;
         if real.parent().is_none() {
-            return Err(Error::invalid("The root folder cannot be granted. Name the file or folder that is needed"));
+            return Err(Error::invalid(
+                "The root folder cannot be granted. Name the file or folder that is needed",
+            ));
         }
         // A last slash says that what does not exist yet is a folder.
         Ok(if text.ends_with('/') && !real.exists() { real.join("") } else { real })
@@ -147,16 +172,24 @@ fn resolved(scope: &Scope, need: &Right) -> Result<Right> {
 /// The end of "Run `x` …", and what it means.
 fn describe(need: &Right) -> Result<(String, &'static str)> {
     Ok(match need {
-        Right::Read(path) => (format!("and let it read {}", path.display()), "The sandbox hides that path."),
-        Right::Write(path) => (format!("and let it write {}", path.display()), "The sandbox protects that path."),
-        Right::Network => ("with the whole network".into(), "It could reach any host, and every port of this machine."),
+        Right::Read(path) => {
+            (format!("and let it read {}", path.display()), "The sandbox hides that path.")
+        }
+        Right::Write(path) => {
+            (format!("and let it write {}", path.display()), "The sandbox protects that path.")
+        }
+        Right::Network => (
+            "with the whole network".into(),
+            "It could reach any host, and every port of this machine.",
+        ),
         Right::Host { host, port } => {
             let port = port.map(|port| format!(":{port}")).unwrap_or_default();
             (format!("and let it reach {host}{port}"), super::gate::NO_NETWORK)
         }
         Right::Socket(path) => {
             let text = path.to_string_lossy();
-            let is_engine = ["docker", "podman", "containerd"].iter().any(|engine| text.contains(engine));
+            let is_engine =
+                ["docker", "podman", "containerd"].iter().any(|engine| text.contains(engine));
             let reason = match is_engine {
                 true => "A container engine's socket gives full control of this machine.",
                 false => "The program behind that socket runs outside the sandbox.",
@@ -164,7 +197,9 @@ fn describe(need: &Right) -> Result<(String, &'static str)> {
             (format!("and let it use the socket {text}"), reason)
         }
         Right::Env(name) => (format!("with the variable {name}"), "Its value looks like a secret."),
-        Right::Unconfined => ("outside the sandbox".into(), "It could do all that you can, and read your keys."),
+        Right::Unconfined => {
+            ("outside the sandbox".into(), "It could do all that you can, and read your keys.")
+        }
         Right::Command(_) | Right::Tool(_) => {
             return Err(Error::invalid(format!(
                 "A command cannot ask for {need}. Use network:HOST[:PORT], read:PATH, write:PATH, socket:PATH or env:NAME"

@@ -12,8 +12,8 @@ use papr_sandbox::{Isolation, Protection, Sandbox};
 use tokio::sync::Mutex;
 
 use super::{
-    Command, Grant, blocked::Detective, environment, files::Files, gate::Gate, loopback::Loopback, packages::Packages,
-    proxy, running::Process,
+    Command, Grant, blocked::Detective, environment, files::Files, gate::Gate, loopback::Loopback,
+    packages::Packages, proxy, running::Process,
 };
 use crate::{Change, Scope, fs::path};
 
@@ -48,10 +48,15 @@ impl Launcher {
             (_, true) => Isolation::HostNetwork,
             _ => Isolation::Private,
         };
-        let site = self.site(scope, isolation).await.map_err(|error| Error::failed(error).about("The sandbox cannot start"))?;
+        let site = self
+            .site(scope, isolation)
+            .await
+            .map_err(|error| Error::failed(error).about("The sandbox cannot start"))?;
         let protection = site.sandbox.protection();
         let confined = protection != Protection::None;
-        grant.judge(scope, &command, &folder, &held, !confined && isolation != Isolation::None).await?;
+        grant
+            .judge(scope, &command, &folder, &held, !confined && isolation != Isolation::None)
+            .await?;
 
         let user = environment::of_user(&places.home).await;
         let mut spec = papr_sandbox::Command {
@@ -91,13 +96,17 @@ impl Launcher {
         if let Some(site) = sites.get(&isolation).filter(|site| site.sandbox.is_alive()) {
             return Ok(site.clone());
         }
-        let (files, fresh) = match sites.values().map(|site| &site.files).find(|files| files.temp().exists()) {
-            Some(files) => (files.clone(), None),
-            None => {
-                let temp = tempfile::Builder::new().prefix("papr-").permissions(private()).tempdir()?;
-                (Arc::new(Files::new(&scope.places, temp.path().canonicalize()?)?), Some(temp))
-            }
-        };
+        let (files, fresh) =
+            match sites.values().map(|site| &site.files).find(|files| files.temp().exists()) {
+                Some(files) => (files.clone(), None),
+                None => {
+                    let temp = tempfile::Builder::new()
+                        .prefix("papr-")
+                        .permissions(private())
+                        .tempdir()?;
+                    (Arc::new(Files::new(&scope.places, temp.path().canonicalize()?)?), Some(temp))
+                }
+            };
         let sandbox = Arc::new(Sandbox::start(isolation, files.temp()).await?);
         // From here on the helper removes it, even if Papr is killed.
         let _: Option<PathBuf> = fresh.map(tempfile::TempDir::keep);
@@ -112,12 +121,16 @@ fn private() -> std::fs::Permissions {
 }
 
 fn check_words(command: &Command) -> Result<()> {
-    for word in command.argv.iter().chain(command.env.iter().flat_map(|(name, value)| [name, value])) {
+    for word in
+        command.argv.iter().chain(command.env.iter().flat_map(|(name, value)| [name, value]))
+    {
         if word.contains('\0') {
             return Err(Error::invalid("A command cannot hold a NUL character"));
         }
         if word.len() > LONGEST_WORD {
-            return Err(Error::too_large("A command may be up to 128 KB. Write it to a file, and run that"));
+            return Err(Error::too_large(
+                "A command may be up to 128 KB. Write it to a file, and run that",
+            ));
         }
     }
     Ok(())

@@ -67,7 +67,11 @@ impl Loopback {
         self.sandbox.protection() == Protection::Namespaces
     }
 
-    pub async fn serve_inside<F>(&self, address: SocketAddr, serve: impl Fn(TcpStream) -> F + Send + 'static) -> io::Result<Server>
+    pub async fn serve_inside<F>(
+        &self,
+        address: SocketAddr,
+        serve: impl Fn(TcpStream) -> F + Send + 'static,
+    ) -> io::Result<Server>
     where
         F: Future<Output = io::Result<()>> + Send + 'static,
     {
@@ -94,7 +98,9 @@ impl Loopback {
         let sandbox = self.sandbox.clone();
         let serve = move |client| {
             let sandbox = sandbox.clone();
-            async move { relay(client, sandbox.socket(inside.is_ipv6()).await?.connect(inside).await?).await }
+            async move {
+                relay(client, sandbox.socket(inside.is_ipv6()).await?.connect(inside).await?).await
+            }
         };
         start(listener, &self.outside, serve).ok()
     }
@@ -121,7 +127,10 @@ impl Loopback {
             }
         } else if self.is_sessions(port).await {
             return true;
-        } else if !gate.holds(&address) && (self.outside.lock().contains(&port) || listeners("self".into(), port).await.is_empty()) {
+        } else if !gate.holds(&address)
+            && (self.outside.lock().contains(&port)
+                || listeners("self".into(), port).await.is_empty())
+        {
             return false;
         }
         gate.allows(&address).await && (!self.is_private() || self.bring_in(to).await.is_ok())
@@ -132,7 +141,9 @@ impl Loopback {
             return true;
         }
         let found = listeners(self.sandbox.pid().to_string(), port).await;
-        let ours = !found.is_empty() && (self.is_private() || found.iter().all(|socket| self.sockets.lock().contains(socket)));
+        let ours = !found.is_empty()
+            && (self.is_private()
+                || found.iter().all(|socket| self.sockets.lock().contains(socket)));
         if ours {
             self.seen.lock().insert(port, Instant::now());
         }
@@ -147,7 +158,10 @@ impl Loopback {
         // A client that tries one of localhost's addresses and is let in will not go on to the other.
         let mut targets = vec![address];
         if Address::of_ip(address.ip(), 0).host == "localhost" {
-            targets.extend([IpAddr::from(Ipv4Addr::LOCALHOST), Ipv6Addr::LOCALHOST.into()].map(|ip| SocketAddr::new(ip, address.port())));
+            targets.extend(
+                [IpAddr::from(Ipv4Addr::LOCALHOST), Ipv6Addr::LOCALHOST.into()]
+                    .map(|ip| SocketAddr::new(ip, address.port())),
+            );
         }
         let serve = move |client| {
             let targets = targets.clone();
@@ -161,17 +175,24 @@ impl Loopback {
     pub async fn closed_ports(&self, held: &Held, proxy: Option<&Server>) -> Vec<u16> {
         let run = async |program: &str, arguments: &[&str]| {
             let output = tokio::process::Command::new(program).args(arguments).output().await;
-            output.map(|output| String::from_utf8_lossy(&output.stdout).into_owned()).unwrap_or_default()
+            output
+                .map(|output| String::from_utf8_lossy(&output.stdout).into_owned())
+                .unwrap_or_default()
         };
         let table = run("/usr/sbin/netstat", &["-an", "-p", "tcp"]).await;
         let port = |line: &str| line.split_whitespace().nth(3)?.rsplit('.').next()?.parse().ok();
-        let listening = table.lines().filter(|line| line.ends_with("LISTEN") || line.contains("LISTEN ")).filter_map(port);
+        let listening = table
+            .lines()
+            .filter(|line| line.ends_with("LISTEN") || line.contains("LISTEN "))
+            .filter_map(port);
         // What appears once commands have begun may be theirs, and cannot be told apart.
         let mut first = self.seen.lock();
         if first.is_empty() {
             first.extend(listening.chain([0]).map(|port| (port, Instant::now())));
         }
-        let granted = |port: u16| held.rights().any(|right| Address::new("localhost", port).is_covered_by(right));
+        let granted = |port: u16| {
+            held.rights().any(|right| Address::new("localhost", port).is_covered_by(right))
+        };
         let own = proxy.map(|proxy| proxy.address.port());
         let closed = first.keys().copied().chain(self.inside.lock().clone());
         closed.filter(|port| *port != 0 && Some(*port) != own && !granted(*port)).collect()
@@ -186,7 +207,11 @@ fn definite(ip: IpAddr) -> IpAddr {
     }
 }
 
-fn start<F>(listener: TcpListener, ports: &Ports, serve: impl Fn(TcpStream) -> F + Send + 'static) -> io::Result<Server>
+fn start<F>(
+    listener: TcpListener,
+    ports: &Ports,
+    serve: impl Fn(TcpStream) -> F + Send + 'static,
+) -> io::Result<Server>
 where
     F: Future<Output = io::Result<()>> + Send + 'static,
 {
@@ -220,10 +245,14 @@ async fn relay(mut client: TcpStream, mut server: TcpStream) -> io::Result<()> {
 async fn listeners(process: String, port: u16) -> Vec<u64> {
     const LISTENING: &str = "0A";
     let read = move || {
-        let tables = ["tcp", "tcp6"].map(|table| std::fs::read_to_string(format!("/proc/{process}/net/{table}")).unwrap_or_default());
+        let tables = ["tcp", "tcp6"].map(|table| {
+            std::fs::read_to_string(format!("/proc/{process}/net/{table}")).unwrap_or_default()
+        });
         let local = format!(":{port:04X}");
         let socket = |line: &str| match line.split_whitespace().collect::<Vec<_>>()[..] {
-            [_, address, _, LISTENING, _, _, _, _, _, inode, ..] if address.ends_with(&local) => inode.parse().ok(),
+            [_, address, _, LISTENING, _, _, _, _, _, inode, ..] if address.ends_with(&local) => {
+                inode.parse().ok()
+            }
             _ => None,
         };
         tables.iter().flat_map(|table| table.lines()).filter_map(socket).collect()

@@ -90,21 +90,32 @@ pub struct Packages<'a> {
 impl<'a> Packages<'a> {
     pub fn new(scope: &'a Scope, held: &'a Held, temp: &'a Path) -> Self {
         let owner = format!("{}\0{}", scope.plugin, scope.places.workspace.display());
-        let own = scope.places.cache.join("packages").join(&blake3::hash(owner.as_bytes()).to_hex()[..16]);
+        let own = scope
+            .places
+            .cache
+            .join("packages")
+            .join(&blake3::hash(owner.as_bytes()).to_hex()[..16]);
         Self { scope, held, temp, own }
     }
 
     pub fn apply(mut self, spec: &mut Command) -> Result<Vec<Offline>> {
-        let real = self.own.canonicalize().or_else(|_| fs::create_dir_all(&self.own).and_then(|()| self.own.canonicalize()));
+        let real = self
+            .own
+            .canonicalize()
+            .or_else(|_| fs::create_dir_all(&self.own).and_then(|()| self.own.canonicalize()));
         self.own = real.map_err(|error| Error::io(&self.own, error))?;
         spec.policy.paths.insert(self.own.clone(), Access::Write);
         self.keep_npm_settings(spec);
         let mut offline = Vec::new();
         for tool in &TOOLS {
             let moved = tool.variables.iter().find_map(|name| spec.env.get(*name));
-            let users = moved.map_or_else(|| self.scope.places.home.join(tool.usual), PathBuf::from);
+            let users =
+                moved.map_or_else(|| self.scope.places.home.join(tool.usual), PathBuf::from);
             let has_downloads = |cache: &Path| cache.join(tool.downloads).exists();
-            if has_downloads(&users) && !has_downloads(&self.own.join(tool.name)) && !wants_downloads(&spec.argv, tool.name) {
+            if has_downloads(&users)
+                && !has_downloads(&self.own.join(tool.name))
+                && !wants_downloads(&spec.argv, tool.name)
+            {
                 let registry = self.registry(tool, spec);
                 if !self.held.rights().any(|right| registry.is_covered_by(right)) {
                     spec.env.insert(tool.offline.0.into(), tool.offline.1.into());
@@ -129,7 +140,10 @@ impl<'a> Packages<'a> {
             spec.env.insert(format!("{prefix}_update_notifier"), "false".into());
         }
         // Each would ask for a host that the command has no need of.
-        spec.env.extend([("PIP_DISABLE_PIP_VERSION_CHECK", "1"), ("npm_config_audit", "false")].map(|(name, value)| (name.into(), value.into())));
+        spec.env.extend(
+            [("PIP_DISABLE_PIP_VERSION_CHECK", "1"), ("npm_config_audit", "false")]
+                .map(|(name, value)| (name.into(), value.into())),
+        );
         Ok(offline)
     }
 
@@ -143,13 +157,20 @@ impl<'a> Packages<'a> {
         let read = |file: PathBuf| path::open(&file, path::READ).and_then(io::read_to_string).ok();
         let from_variables = tool.settings.iter().filter_map(|name| spec.env.get(*name).cloned());
         let files = tool.settings.iter().filter(|name| name.starts_with('.'));
-        let texts = files.flat_map(|name| folders().map(move |folder| folder.join(name))).filter_map(read);
+        let texts =
+            files.flat_map(|name| folders().map(move |folder| folder.join(name))).filter_map(read);
         let from_files = texts.filter_map(|text| {
-            let names_one = |line: &&str| ["registry", "index"].iter().any(|key| line.starts_with(key));
+            let names_one =
+                |line: &&str| ["registry", "index"].iter().any(|key| line.starts_with(key));
             text.lines().map(str::trim).find(names_one).map(String::from)
         });
-        let address = |text: String| Address::of_url(text[text.find("http")?..].split(['"', '\'', ',', ' ']).next()?);
-        from_variables.chain(from_files).find_map(address).unwrap_or_else(|| Address::new(tool.registry, 443))
+        let address = |text: String| {
+            Address::of_url(text[text.find("http")?..].split(['"', '\'', ',', ' ']).next()?)
+        };
+        from_variables
+            .chain(from_files)
+            .find_map(address)
+            .unwrap_or_else(|| Address::new(tool.registry, 443))
     }
 
     /// Cargo keeps its settings beside its cache. The credentials stay hidden, unless a right opens them.
@@ -169,12 +190,26 @@ impl<'a> Packages<'a> {
     /// An `.npmrc` with a login is hidden, so its other lines are passed on in a copy.
     fn keep_npm_settings(&self, spec: &mut Command) {
         let file = self.scope.places.home.join(".npmrc");
-        let Some(real) = super::launch::existing(&file).filter(|real| *spec.policy.access(real) == Access::Hidden) else { return };
-        let is_secret = |line: &str| line.split_once('=').is_none_or(|(name, value)| name.contains(":_") || name.trim().starts_with('_') || is_secret_variable(name.trim(), value.trim()));
+        let Some(real) = super::launch::existing(&file)
+            .filter(|real| *spec.policy.access(real) == Access::Hidden)
+        else {
+            return;
+        };
+        let is_secret = |line: &str| {
+            line.split_once('=').is_none_or(|(name, value)| {
+                name.contains(":_")
+                    || name.trim().starts_with('_')
+                    || is_secret_variable(name.trim(), value.trim())
+            })
+        };
         let copy = self.temp.join("npmrc");
         if !copy.exists() {
             let text = fs::read_to_string(real).unwrap_or_default();
-            fs::write(&copy, text.lines().filter(|line| !is_secret(line)).collect::<Vec<_>>().join("\n")).ok();
+            fs::write(
+                &copy,
+                text.lines().filter(|line| !is_secret(line)).collect::<Vec<_>>().join("\n"),
+            )
+            .ok();
         }
         spec.env.insert("npm_config_userconfig".into(), copy.to_string_lossy().into());
     }
@@ -184,12 +219,14 @@ impl<'a> Packages<'a> {
 fn wants_downloads(argv: &[String], tool: &str) -> bool {
     let words: Vec<&str> = argv.iter().flat_map(|word| word.split_ascii_whitespace()).collect();
     (0..words.len()).any(|at| match (tool, &words[at..]) {
-        ("cargo", ["cargo", "add" | "install" | "update" | "search" | "info", ..]) | ("go", ["go", "get", ..]) => true,
+        ("cargo", ["cargo", "add" | "install" | "update" | "search" | "info", ..])
+        | ("go", ["go", "get", ..]) => true,
         // It shares npm's settings, but not its cache.
         ("npm", ["pnpm", ..]) => true,
-        ("npm", ["npm", "install" | "i" | "add", rest @ ..]) => {
-            rest.iter().find(|word| !word.starts_with('-')).is_some_and(|word| word.starts_with(|c: char| c.is_ascii_lowercase() || c == '@'))
-        }
+        ("npm", ["npm", "install" | "i" | "add", rest @ ..]) => rest
+            .iter()
+            .find(|word| !word.starts_with('-'))
+            .is_some_and(|word| word.starts_with(|c: char| c.is_ascii_lowercase() || c == '@')),
         ("npm", ["npm", "update" | "view" | "outdated" | "create", ..]) => true,
         _ => false,
     })

@@ -20,7 +20,9 @@ use tokio::{
     task::AbortHandle,
 };
 
-use super::{Channel, Command, Exit, Output, blocked::Detective, gate::Gate, launch::Site, loopback::Server};
+use super::{
+    Channel, Command, Exit, Output, blocked::Detective, gate::Gate, launch::Site, loopback::Server,
+};
 use crate::Scope;
 
 /// The most unread output that is kept of each channel. Older bytes are dropped.
@@ -86,7 +88,9 @@ impl Process {
         detective: Option<Detective>,
     ) -> Result<Self> {
         let (input, stdin) = match command.stdin {
-            true => io::pipe().and_then(|(theirs, ours)| Ok((Some(pipe::Sender::from_owned_fd(ours.into())?), theirs.into())))?,
+            true => io::pipe().and_then(|(theirs, ours)| {
+                Ok((Some(pipe::Sender::from_owned_fd(ours.into())?), theirs.into()))
+            })?,
             false => (None, OwnedFd::from(File::open("/dev/null")?)),
         };
         let mut pipes = Vec::new();
@@ -99,10 +103,25 @@ impl Process {
         let stderr = if command.merge_output { stdout.try_clone()? } else { output()? };
         let (reports, orders) = site.sandbox.spawn(&spec, [stdin, stdout, stderr]).await?;
         let state = watch::Sender::default();
-        let watcher = Arc::new(Watcher { state, orders: orders.into(), pipes, site, gate, policy: spec.policy, detective });
+        let watcher = Arc::new(Watcher {
+            state,
+            orders: orders.into(),
+            pipes,
+            site,
+            gate,
+            policy: spec.policy,
+            detective,
+        });
         let background = command.background;
         let task = tokio::spawn(watcher.clone().run(reports, proxy, background)).abort_handle();
-        Ok(Self { plugin: scope.plugin.clone(), argv: spec.argv, background, input: input.into(), watcher, task })
+        Ok(Self {
+            plugin: scope.plugin.clone(),
+            argv: spec.argv,
+            background,
+            input: input.into(),
+            watcher,
+            task,
+        })
     }
 
     pub fn read(&self, channel: Channel) -> Output {
@@ -119,8 +138,15 @@ impl Process {
         let mut input = self.input.lock().await;
         match (input.as_mut(), bytes) {
             (_, None) => *input = None,
-            (Some(pipe), Some(bytes)) => pipe.write_all(bytes).await.map_err(|_| Error::failed("The process has stopped reading its input"))?,
-            (None, _) => return Err(Error::invalid("The process has no open input. Start it with `stdin` set")),
+            (Some(pipe), Some(bytes)) => pipe
+                .write_all(bytes)
+                .await
+                .map_err(|_| Error::failed("The process has stopped reading its input"))?,
+            (None, _) => {
+                return Err(Error::invalid(
+                    "The process has no open input. Start it with `stdin` set",
+                ));
+            }
         }
         Ok(())
     }
@@ -138,15 +164,24 @@ impl Process {
     }
 
     pub async fn ready(&self) {
-        let ready = |state: &State| state.exit.is_some() || state.unread.iter().any(|(bytes, _)| !bytes.is_empty());
+        let ready = |state: &State| {
+            state.exit.is_some() || state.unread.iter().any(|(bytes, _)| !bytes.is_empty())
+        };
         self.watcher.state.subscribe().wait_for(ready).await.ok();
     }
 
     pub async fn stop(&self, grace: Duration) {
-        self.watcher.orders.lock().await.send(&Order::Stop { grace_ms: grace.as_millis() as u64 }).await;
+        self.watcher
+            .orders
+            .lock()
+            .await
+            .send(&Order::Stop { grace_ms: grace.as_millis() as u64 })
+            .await;
         // A process can be beyond killing: one that `sudo` started, or one stuck on a dead disk.
         let mut state = self.watcher.state.subscribe();
-        tokio::time::timeout(grace + Duration::from_secs(3), state.wait_for(|state| state.gone)).await.ok();
+        tokio::time::timeout(grace + Duration::from_secs(3), state.wait_for(|state| state.gone))
+            .await
+            .ok();
     }
 }
 
@@ -158,7 +193,8 @@ impl Drop for Process {
 
 impl Watcher {
     async fn run(self: Arc<Self>, reports: Reports, proxy: Option<Server>, background: bool) {
-        let pumps = futures::future::join_all((0..self.pipes.len()).map(|channel| self.pump(channel)));
+        let pumps =
+            futures::future::join_all((0..self.pipes.len()).map(|channel| self.pump(channel)));
         tokio::select! {
             () = self.attend(reports, proxy, background) => {}
             () = async { pumps.await; std::future::pending().await } => {}
@@ -186,7 +222,9 @@ impl Watcher {
     }
 
     async fn attend(&self, reports: Reports, proxy: Option<Server>, background: bool) {
-        let reports = futures::stream::unfold(reports, async |mut reports| Some((reports.next().await?, reports)));
+        let reports = futures::stream::unfold(reports, async |mut reports| {
+            Some((reports.next().await?, reports))
+        });
         let mut reports = std::pin::pin!(reports);
         let (mut verdicts, mut carried) = (FuturesUnordered::new(), HashMap::new());
         let proxy = proxy.as_ref().map(|proxy| proxy.address);
@@ -198,19 +236,29 @@ impl Watcher {
             match report {
                 Some(Report::Connect { id, to }) => verdicts.push(async move {
                     let allow = match to {
-                        Endpoint::Tcp(to) => Some(to) == proxy || self.site.loopback.admits(&self.gate, to).await,
+                        Endpoint::Tcp(to) => {
+                            Some(to) == proxy || self.site.loopback.admits(&self.gate, to).await
+                        }
                         Endpoint::Socket(path) => self.admits_socket(&path),
                     };
                     self.orders.lock().await.send(&Order::Verdict { id, allow }).await;
                 }),
                 Some(Report::Listening { socket, address }) => {
                     self.site.loopback.note_listener(socket);
-                    let wanted = address.filter(|address| background && self.gate.is_sessions() && !carried.contains_key(&address.port()));
+                    let wanted = address.filter(|address| {
+                        background
+                            && self.gate.is_sessions()
+                            && !carried.contains_key(&address.port())
+                    });
                     if let Some(inside) = wanted
                         && let Some(server) = self.site.loopback.carry_out(inside).await
                     {
                         if server.address.port() != inside.port() {
-                            self.note(&format!("port {} is in use outside the sandbox, where this server is at {}", inside.port(), server.address));
+                            self.note(&format!(
+                                "port {} is in use outside the sandbox, where this server is at {}",
+                                inside.port(),
+                                server.address
+                            ));
                         }
                         carried.insert(inside.port(), server);
                     }
@@ -229,8 +277,12 @@ impl Watcher {
             return self.policy.whole_network;
         }
         let is_sessions = matches!(self.policy.access(path), Access::Replaced(_));
-        let granted = within(&USER_DATABASES) || self.policy.sockets.iter().any(|socket| path.starts_with(socket));
-        if !granted && let Some(real) = super::launch::existing(path).filter(|real| path.is_absolute() && !real.starts_with(NAME_SERVICES[0])) {
+        let granted = within(&USER_DATABASES)
+            || self.policy.sockets.iter().any(|socket| path.starts_with(socket));
+        if !granted
+            && let Some(real) = super::launch::existing(path)
+                .filter(|real| path.is_absolute() && !real.starts_with(NAME_SERVICES[0]))
+        {
             self.gate.block(Right::Socket(real));
         }
         granted || is_sessions
@@ -270,7 +322,9 @@ impl Watcher {
         self.drain();
         self.state.send_modify(|state| {
             let tail = String::from_utf8_lossy(state.tail.make_contiguous());
-            for right in self.detective.iter().flat_map(|detective| detective.read(&tail, code != 0)) {
+            for right in
+                self.detective.iter().flat_map(|detective| detective.read(&tail, code != 0))
+            {
                 self.gate.block(right);
             }
             state.exit = Some(Exit { code, blocked: self.gate.blocked() });

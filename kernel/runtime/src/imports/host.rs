@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use futures::{FutureExt, future::BoxFuture};
+use futures::{
+    FutureExt,
+    future::{BoxFuture, OptionFuture},
+};
 
 use super::{Handle, INBOX, wit};
 use crate::guest::Guest;
@@ -36,8 +39,11 @@ impl wit::host::Host for Guest {
         let mut waits: Vec<BoxFuture<Option<u64>>> = Vec::new();
         // A handle that is not known is ready, so that the next call on it can say what is wrong.
         for &id in &handles {
-            if !(self.handles.contains_key(&id) || id == INBOX && self.inbox.is_some()) {
-                waits.push(std::future::ready(Some(id)).boxed());
+            let is_own =
+                matches!(self.handles.get(&id), Some(Handle::Exchange(_) | Handle::Work(_)));
+            if !(is_own || id == INBOX && self.inbox.is_some()) {
+                let process = self.processes(Some(id)).ready(&self.plugin.name, id);
+                waits.push(OptionFuture::from(process).map(move |_| Some(id)).boxed());
             }
         }
         if let Some(inbox) = self.inbox.as_mut().filter(|_| handles.contains(&INBOX)) {
@@ -47,6 +53,7 @@ impl wit::host::Host for Guest {
             waits.push(match handle {
                 Handle::Exchange(exchange) => exchange.ready().map(move |()| Some(id)).boxed(),
                 Handle::Work(work) => work.map(move |()| Some(id)).boxed(),
+                Handle::Process(_) => continue,
             });
         }
         waits.push(match timeout_ms {

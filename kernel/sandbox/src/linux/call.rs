@@ -31,7 +31,12 @@ impl Call {
         // SAFETY: all zeroes are a valid notice, and the kernel insists on them.
         let mut notice: libc::seccomp_notif = unsafe { std::mem::zeroed() };
         control(listener, libc::SECCOMP_IOCTL_NOTIF_RECV, &mut notice)?;
-        Ok(Self { id: notice.id, number: notice.data.nr.into(), arguments: notice.data.args, thread: notice.pid })
+        Ok(Self {
+            id: notice.id,
+            number: notice.data.nr.into(),
+            arguments: notice.data.args,
+            thread: notice.pid,
+        })
     }
 
     /// Makes the call return this.
@@ -54,22 +59,31 @@ impl Call {
     /// Up to `length` bytes of the caller's memory.
     pub fn memory(&self, address: u64, length: usize) -> io::Result<Vec<u8>> {
         let mut bytes = vec![0; length];
-        let read = File::open(self.entry("mem"))?.read_at(&mut bytes, address).map_err(|_| Errno::FAULT)?;
+        let read = File::open(self.entry("mem"))?
+            .read_at(&mut bytes, address)
+            .map_err(|_| Errno::FAULT)?;
         bytes.truncate(read);
         Ok(bytes)
     }
 
     /// Opens the file that the caller means by `name`, which ends at its first zero, relative to its descriptor.
     pub fn open(&self, folder: i32, name: &[u8], follow: bool) -> io::Result<OwnedFd> {
-        let name = Path::new(OsStr::from_bytes(name.split(|byte| *byte == 0).next().unwrap_or_default()));
-        let base = self.entry(&if folder == libc::AT_FDCWD { "cwd".into() } else { format!("fd/{folder}") });
+        let name =
+            Path::new(OsStr::from_bytes(name.split(|byte| *byte == 0).next().unwrap_or_default()));
+        let base = self.entry(&if folder == libc::AT_FDCWD {
+            "cwd".into()
+        } else {
+            format!("fd/{folder}")
+        });
         let (path, follow) = match (name.strip_prefix("/proc/self"), name.strip_prefix("/dev/fd")) {
             _ if name.as_os_str().is_empty() => (base, true),
             (Ok(rest), _) => (self.entry("").join(rest), follow),
             (_, Ok(rest)) => (self.entry("fd").join(rest), follow),
             _ => (base.join(name), follow),
         };
-        let flags = OFlags::PATH | OFlags::CLOEXEC | if follow { OFlags::empty() } else { OFlags::NOFOLLOW };
+        let flags = OFlags::PATH
+            | OFlags::CLOEXEC
+            | if follow { OFlags::empty() } else { OFlags::NOFOLLOW };
         Ok(rustix::fs::open(path, flags, Mode::empty())?)
     }
 
@@ -82,7 +96,9 @@ impl Call {
 
     /// Puts `file` in the place of the caller's descriptor, with the same flags.
     pub fn replace(&self, listener: &OwnedFd, fd: i32, file: BorrowedFd) -> io::Result<()> {
-        let flags = self.field(&format!("fdinfo/{fd}"), "flags:").and_then(|flags| u32::from_str_radix(&flags, 8).ok());
+        let flags = self
+            .field(&format!("fdinfo/{fd}"), "flags:")
+            .and_then(|flags| u32::from_str_radix(&flags, 8).ok());
         let flags = OFlags::from_bits_retain(flags.ok_or(Errno::BADF)?);
         rustix::fs::fcntl_setfl(file, flags & OFlags::NONBLOCK)?;
         let mut request = libc::seccomp_notif_addfd {
@@ -101,7 +117,13 @@ impl Call {
 
     fn field(&self, file: &str, label: &str) -> Option<String> {
         let text = fs::read(self.entry(file)).ok()?;
-        Some(String::from_utf8_lossy(&text).lines().find_map(|line| line.strip_prefix(label))?.trim().into())
+        Some(
+            String::from_utf8_lossy(&text)
+                .lines()
+                .find_map(|line| line.strip_prefix(label))?
+                .trim()
+                .into(),
+        )
     }
 }
 
@@ -119,5 +141,8 @@ pub fn real_path(file: &OwnedFd) -> Option<PathBuf> {
 
 fn control<T>(listener: &OwnedFd, request: libc::Ioctl, argument: &mut T) -> io::Result<()> {
     // SAFETY: each caller pairs the request with the structure that it takes.
-    check(unsafe { libc::ioctl(listener.as_raw_fd(), request, std::ptr::from_mut(argument)) }.into()).map(drop)
+    check(
+        unsafe { libc::ioctl(listener.as_raw_fd(), request, std::ptr::from_mut(argument)) }.into(),
+    )
+    .map(drop)
 }

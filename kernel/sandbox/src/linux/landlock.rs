@@ -9,7 +9,10 @@ use std::{
     path::Path,
 };
 
-use landlock::{ABI, Access as _, AccessFs, BitFlags, PathBeneath, Ruleset, RulesetAttr, RulesetCreated, RulesetCreatedAttr, Scope};
+use landlock::{
+    ABI, Access as _, AccessFs, BitFlags, PathBeneath, Ruleset, RulesetAttr, RulesetCreated,
+    RulesetCreatedAttr, Scope,
+};
 
 use super::{check, mounts};
 use crate::{Access, Policy};
@@ -20,7 +23,8 @@ const OLDEST: ABI = ABI::V3;
 pub fn is_usable() -> bool {
     const ASK_VERSION: u32 = 1;
     // SAFETY: with this flag no memory is read.
-    let version = unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, 0usize, 0usize, ASK_VERSION) };
+    let version =
+        unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, 0usize, 0usize, ASK_VERSION) };
     version >= OLDEST as libc::c_long
 }
 
@@ -31,30 +35,42 @@ pub fn keep_signals_inside() -> io::Result<()> {
 }
 
 pub fn ruleset(policy: &Policy) -> io::Result<OwnedFd> {
-    let ruleset = Ruleset::default().handle_access(AccessFs::from_all(OLDEST)).and_then(Ruleset::create);
+    let ruleset =
+        Ruleset::default().handle_access(AccessFs::from_all(OLDEST)).and_then(Ruleset::create);
     let mut ruleset = ruleset.map_err(io::Error::other)?;
     let mut paths = policy.paths.clone();
     paths.retain(|_, access| !matches!(access, Access::Replaced(_)));
     paths.insert("/dev".into(), Access::Hidden);
     // Shared memory, without which Python cannot make a lock.
-    paths.extend(mounts::DEVICES.into_iter().chain(["/dev/shm"]).map(|path| (path.into(), Access::Write)));
+    paths.extend(
+        mounts::DEVICES.into_iter().chain(["/dev/shm"]).map(|path| (path.into(), Access::Write)),
+    );
     paths.entry("/".into()).or_insert(Access::Read);
-    let hidden: Vec<&Path> =
-        paths.iter().filter(|(_, access)| **access == Access::Hidden).map(|(path, _)| path.as_path()).collect();
+    let hidden: Vec<&Path> = paths
+        .iter()
+        .filter(|(_, access)| **access == Access::Hidden)
+        .map(|(path, _)| path.as_path())
+        .collect();
     for (path, access) in &paths {
         let rights = match access {
             Access::Write => AccessFs::from_all(OLDEST),
             Access::Read => AccessFs::from_read(OLDEST),
             _ => continue,
         };
-        let below: Vec<&Path> = hidden.iter().copied().filter(|hidden| hidden.starts_with(path)).collect();
+        let below: Vec<&Path> =
+            hidden.iter().copied().filter(|hidden| hidden.starts_with(path)).collect();
         allow(&mut ruleset, path, rights, &below)?;
     }
     Option::from(ruleset).ok_or_else(|| io::Error::other("Landlock is switched off"))
 }
 
 /// Allows all of `path` but for `hidden`, which are below it.
-fn allow(ruleset: &mut RulesetCreated, path: &Path, rights: BitFlags<AccessFs>, hidden: &[&Path]) -> io::Result<()> {
+fn allow(
+    ruleset: &mut RulesetCreated,
+    path: &Path,
+    rights: BitFlags<AccessFs>,
+    hidden: &[&Path],
+) -> io::Result<()> {
     if hidden.contains(&path) {
         return Ok(());
     }
@@ -64,7 +80,8 @@ fn allow(ruleset: &mut RulesetCreated, path: &Path, rights: BitFlags<AccessFs>, 
     ruleset.add_rule(PathBeneath::new(file, own)).map_err(io::Error::other)?;
     if !hidden.is_empty() {
         for child in fs::read_dir(path).into_iter().flatten().flatten().map(|entry| entry.path()) {
-            let below: Vec<&Path> = hidden.iter().copied().filter(|hidden| hidden.starts_with(&child)).collect();
+            let below: Vec<&Path> =
+                hidden.iter().copied().filter(|hidden| hidden.starts_with(&child)).collect();
             allow(ruleset, &child, rights, &below)?;
         }
     }
@@ -73,5 +90,6 @@ fn allow(ruleset: &mut RulesetCreated, path: &Path, rights: BitFlags<AccessFs>, 
 
 pub fn restrict_thread(ruleset: &OwnedFd) -> io::Result<()> {
     // SAFETY: takes a descriptor and flags only.
-    check(unsafe { libc::syscall(libc::SYS_landlock_restrict_self, ruleset.as_raw_fd(), 0) }).map(drop)
+    check(unsafe { libc::syscall(libc::SYS_landlock_restrict_self, ruleset.as_raw_fd(), 0) })
+        .map(drop)
 }

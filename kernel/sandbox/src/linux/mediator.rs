@@ -60,7 +60,9 @@ impl Mediator {
                     call.proceed(&self.listener);
                     continue;
                 }
-                if let Some(policy) = self.landlocked.as_ref().filter(|_| call.number != libc::SYS_connect) {
+                if let Some(policy) =
+                    self.landlocked.as_ref().filter(|_| call.number != libc::SYS_connect)
+                {
                     call.finish(&self.listener, metadata::change(&call, policy));
                     continue;
                 }
@@ -71,7 +73,9 @@ impl Mediator {
                         report(Report::Connect { id, to });
                     }
                     // Connecting may block.
-                    Some((connection, None)) => drop(scope.spawn(move || self.connect(&connection))),
+                    Some((connection, None)) => {
+                        drop(scope.spawn(move || self.connect(&connection)))
+                    }
                     None => {}
                 }
             }
@@ -101,9 +105,18 @@ impl Mediator {
     }
 
     /// Gives the connection to make, and what to ask Papr first; or ends the call.
-    fn examine(&self, call: Call, report: &impl Fn(Report)) -> Option<(Connection, Option<Endpoint>)> {
-        let mut connection =
-            Connection { call, socket: None, address: Vec::new(), _file: None, refusal: Errno::CONNREFUSED };
+    fn examine(
+        &self,
+        call: Call,
+        report: &impl Fn(Report),
+    ) -> Option<(Connection, Option<Endpoint>)> {
+        let mut connection = Connection {
+            call,
+            socket: None,
+            address: Vec::new(),
+            _file: None,
+            refusal: Errno::CONNREFUSED,
+        };
         match self.read(&mut connection, report) {
             Ok(ask) => return Some((connection, ask)),
             Err(error) => connection.call.finish(&self.listener, Err(error)),
@@ -111,10 +124,15 @@ impl Mediator {
         None
     }
 
-    fn read(&self, connection: &mut Connection, report: &impl Fn(Report)) -> io::Result<Option<Endpoint>> {
+    fn read(
+        &self,
+        connection: &mut Connection,
+        report: &impl Fn(Report),
+    ) -> io::Result<Option<Endpoint>> {
         let call = &connection.call;
         let [fd, pointer, length, ..] = call.arguments;
-        connection.address = call.memory(pointer, (length as u32 as usize).min(size_of::<libc::sockaddr_storage>()))?;
+        connection.address = call
+            .memory(pointer, (length as u32 as usize).min(size_of::<libc::sockaddr_storage>()))?;
         connection.socket = match call.descriptor(fd as i32) {
             Err(error) if error.raw_os_error() == Some(libc::EBADF) => return Err(error),
             copy => copy.ok(),
@@ -124,16 +142,23 @@ impl Mediator {
             AddressFamily::UNIX if rest.first().is_some_and(|byte| *byte != 0) => {
                 let file = call.open(libc::AT_FDCWD, rest, true).inspect_err(|_| {
                     // It may be a socket of the host that is out of sight. No verdict is awaited.
-                    let name = OsStr::from_bytes(rest.split(|byte| *byte == 0).next().unwrap_or_default());
-                    report(Report::Connect { id: call.id, to: Endpoint::Socket(name.to_string_lossy().as_ref().into()) });
+                    let name =
+                        OsStr::from_bytes(rest.split(|byte| *byte == 0).next().unwrap_or_default());
+                    report(Report::Connect {
+                        id: call.id,
+                        to: Endpoint::Socket(name.to_string_lossy().as_ref().into()),
+                    });
                 })?;
-                let path = real_path(&file).filter(|path| path.to_str().is_some()).ok_or(Errno::ACCESS)?;
+                let path =
+                    real_path(&file).filter(|path| path.to_str().is_some()).ok_or(Errno::ACCESS)?;
                 connection.address.splice(2.., handle(&file).into_os_string().into_encoded_bytes());
                 (connection._file, connection.refusal) = (Some(file), Errno::ACCESS);
                 Ok(Some(Endpoint::Socket(path)))
             }
             // Abstract names belong to the network namespace. On the host's they reach X11 and D-Bus.
-            AddressFamily::UNIX if self.network != Network::Private => Err(Errno::CONNREFUSED.into()),
+            AddressFamily::UNIX if self.network != Network::Private => {
+                Err(Errno::CONNREFUSED.into())
+            }
             AddressFamily::INET | AddressFamily::INET6 if self.network != Network::Whole => {
                 let kind = connection.socket.as_ref().map(sockopt::socket_type).transpose()?;
                 let to = Endpoint::Tcp(internet(family, rest).ok_or(Errno::INVAL)?);
@@ -147,11 +172,19 @@ impl Mediator {
         let Connection { call, address, .. } = connection;
         let connect = |socket: &OwnedFd| {
             // SAFETY: the kernel reads only the given length of the address.
-            check(unsafe { libc::connect(socket.as_raw_fd(), address.as_ptr().cast(), address.len() as _) }.into()).map(drop)
+            check(
+                unsafe {
+                    libc::connect(socket.as_raw_fd(), address.as_ptr().cast(), address.len() as _)
+                }
+                .into(),
+            )
+            .map(drop)
         };
         let result = match (&connection.socket, split(address)) {
             (Some(socket), _) => connect(socket),
-            (None, Ok((family, _))) if self.network == Network::Whole && family != AddressFamily::UNIX => {
+            (None, Ok((family, _)))
+                if self.network == Network::Whole && family != AddressFamily::UNIX =>
+            {
                 return call.proceed(&self.listener);
             }
             (None, family) => family.and_then(|(family, _)| {

@@ -15,9 +15,13 @@ use crate::{Access, Policy};
 #[derive(Clone, Copy)]
 pub enum Target {
     Descriptor,
-    Path { follow: bool },
+    Path {
+        follow: bool,
+    },
     /// A folder's descriptor and a path, and which argument holds flags, if one does.
-    At { flags: Option<usize> },
+    At {
+        flags: Option<usize>,
+    },
 }
 
 #[derive(Clone, Copy)]
@@ -61,19 +65,27 @@ pub const UNSUPPORTED: &[c_long] = &[
 ];
 
 pub fn change(call: &Call, policy: &Policy) -> io::Result<()> {
-    let (_, target, change) = CALLS.iter().find(|(number, ..)| *number == call.number).ok_or(Errno::NOSYS)?;
+    let (_, target, change) =
+        CALLS.iter().find(|(number, ..)| *number == call.number).ok_or(Errno::NOSYS)?;
     let arguments = &call.arguments;
-    let name = |pointer| if pointer == 0 { Ok(Vec::new()) } else { call.memory(pointer, libc::PATH_MAX as usize) };
+    let name = |pointer| {
+        if pointer == 0 { Ok(Vec::new()) } else { call.memory(pointer, libc::PATH_MAX as usize) }
+    };
     let (file, values) = match *target {
         Target::Descriptor => (call.open(arguments[0] as i32, b"", true)?, &arguments[1..]),
-        Target::Path { follow } => (call.open(libc::AT_FDCWD, &name(arguments[0])?, follow)?, &arguments[1..]),
+        Target::Path { follow } => {
+            (call.open(libc::AT_FDCWD, &name(arguments[0])?, follow)?, &arguments[1..])
+        }
         Target::At { flags } => {
-            let follow = flags.is_none_or(|index| arguments[index] as i32 & libc::AT_SYMLINK_NOFOLLOW == 0);
+            let follow =
+                flags.is_none_or(|index| arguments[index] as i32 & libc::AT_SYMLINK_NOFOLLOW == 0);
             (call.open(arguments[0] as i32, &name(arguments[1])?, follow)?, &arguments[2..])
         }
     };
     let writable = match real_path(&file) {
-        Some(path) => *policy.access(&path) == Access::Write || path.parent() == Some("/dev/shm".as_ref()),
+        Some(path) => {
+            *policy.access(&path) == Access::Write || path.parent() == Some("/dev/shm".as_ref())
+        }
         None => rustix::fs::fstat(&file)?.st_nlink == 0,
     };
     if !writable {
@@ -82,7 +94,8 @@ pub fn change(call: &Call, policy: &Policy) -> io::Result<()> {
     let times = match (change, values[0]) {
         (Change::Times, pointer @ 1..) => {
             let bytes = call.memory(pointer, 2 * size_of::<libc::timespec>())?;
-            let words: Vec<i64> = bytes.as_chunks().0.iter().map(|word| i64::from_ne_bytes(*word)).collect();
+            let words: Vec<i64> =
+                bytes.as_chunks().0.iter().map(|word| i64::from_ne_bytes(*word)).collect();
             Some(<[i64; 4]>::try_from(words).map_err(|_| Errno::FAULT)?)
         }
         _ => None,

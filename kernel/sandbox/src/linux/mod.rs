@@ -107,9 +107,14 @@ impl Cell {
         // With this set, not even root gets its capabilities back by running a program.
         rustix::thread::set_no_new_privs(true)?;
         let none = CapabilitySet::empty();
-        rustix::thread::set_capabilities(None, CapabilitySets { effective: none, permitted: none, inheritable: none })?;
+        rustix::thread::set_capabilities(
+            None,
+            CapabilitySets { effective: none, permitted: none, inheritable: none },
+        )?;
         let landlocked = match &self.walls {
-            Walls::Ruleset(ruleset) => landlock::restrict_thread(ruleset).map(|()| Some(self.policy.clone()))?,
+            Walls::Ruleset(ruleset) => {
+                landlock::restrict_thread(ruleset).map(|()| Some(self.policy.clone()))?
+            }
             _ => None,
         };
         let keepers = [&self.keepers[..], &[getpid()]].concat();

@@ -15,8 +15,9 @@ use std::{
 use rustix::{
     fs::{CWD, FileType, Mode, OFlags, ResolveFlags, fstat},
     mount::{
-        FsMountFlags, FsOpenFlags, MountAttrFlags, MountFlags, MountPropagationFlags, MoveMountFlags, OpenTreeFlags,
-        fsconfig_create, fsconfig_set_string, fsmount, fsopen, mount, mount_change, move_mount, open_tree,
+        FsMountFlags, FsOpenFlags, MountAttrFlags, MountFlags, MountPropagationFlags,
+        MoveMountFlags, OpenTreeFlags, fsconfig_create, fsconfig_set_string, fsmount, fsopen,
+        mount, mount_change, move_mount, open_tree,
     },
     process::{WaitOptions, waitpid},
     thread::{LinkNameSpaceType, UnshareFlags, move_into_link_name_space},
@@ -30,10 +31,12 @@ use crate::{
     wire,
 };
 
-pub const DEVICES: [&str; 6] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];
+pub const DEVICES: [&str; 6] =
+    ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];
 
 /// Root owns these, and so could write them without any capability.
-const KERNEL_SETTINGS: [&str; 5] = ["/proc/sys", "/proc/sysrq-trigger", "/proc/irq", "/proc/bus", "/proc/acpi"];
+const KERNEL_SETTINGS: [&str; 5] =
+    ["/proc/sys", "/proc/sysrq-trigger", "/proc/irq", "/proc/bus", "/proc/acpi"];
 
 const KEPT_VIEWS: usize = 8;
 
@@ -63,7 +66,9 @@ impl Views {
     pub fn get(&mut self, policy: &Policy) -> io::Result<Arc<View>> {
         let pinned = policy.pinned_folders().map(|folder| (folder, &Access::Write));
         let mut plan = Plan::new();
-        for (path, access) in pinned.chain(policy.paths.iter().map(|(path, access)| (path.as_path(), access))) {
+        for (path, access) in
+            pinned.chain(policy.paths.iter().map(|(path, access)| (path.as_path(), access)))
+        {
             // What has gone since the policy was made needs no rule.
             if let Ok(stat) = rustix::fs::lstat(path) {
                 plan.insert(path.into(), (access.clone(), stat.st_dev, stat.st_ino));
@@ -89,7 +94,12 @@ fn build(plan: Plan) -> io::Result<View> {
             Ok([File::open("/proc/self/ns/user")?, File::open("/proc/self/ns/mnt")?])
         });
         wire::send(&theirs, &built.as_ref().map(drop).map_err(ToString::to_string)).ok();
-        exit(built.and_then(|files| wire::send_fds(&theirs, 0, &files.each_ref().map(AsFd::as_fd))).is_err().into())
+        exit(
+            built
+                .and_then(|files| wire::send_fds(&theirs, 0, &files.each_ref().map(AsFd::as_fd)))
+                .is_err()
+                .into(),
+        )
     };
     drop(theirs);
     let received = wire::receive::<Result<(), String>>(&ours)
@@ -121,7 +131,11 @@ fn arrange(plan: &Plan) -> io::Result<()> {
         };
         trees.push((path, access, tree?));
     }
-    set_attributes(&open("/".as_ref())?, true, MountAttrFlags::MOUNT_ATTR_RDONLY | MountAttrFlags::MOUNT_ATTR_NODEV)?;
+    set_attributes(
+        &open("/".as_ref())?,
+        true,
+        MountAttrFlags::MOUNT_ATTR_RDONLY | MountAttrFlags::MOUNT_ATTR_NODEV,
+    )?;
     make_dev()?;
     for (path, tree) in &own {
         attach(tree, path.as_ref())?;
@@ -142,7 +156,13 @@ fn make_dev() -> io::Result<()> {
     fs::create_dir("/dev/shm")?;
     mount("tmpfs", "/dev/shm", "tmpfs", MountFlags::NOSUID | MountFlags::NODEV, c"mode=1777")?;
     fs::create_dir("/dev/pts")?;
-    mount("devpts", "/dev/pts", "devpts", MountFlags::NOSUID, c"newinstance,ptmxmode=0666,mode=620")?;
+    mount(
+        "devpts",
+        "/dev/pts",
+        "devpts",
+        MountFlags::NOSUID,
+        c"newinstance,ptmxmode=0666,mode=620",
+    )?;
     symlink("pts/ptmx", "/dev/ptmx")?;
     symlink("/proc/self/fd", "/dev/fd")?;
     for (fd, name) in ["stdin", "stdout", "stderr"].into_iter().enumerate() {
@@ -153,8 +173,14 @@ fn make_dev() -> io::Result<()> {
 
 /// Opens a path through no link, since a running command may be able to plant one.
 pub fn open(path: &Path) -> io::Result<OwnedFd> {
-    rustix::fs::openat2(CWD, path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty(), ResolveFlags::NO_SYMLINKS)
-        .map_err(about(path.display()))
+    rustix::fs::openat2(
+        CWD,
+        path,
+        OFlags::PATH | OFlags::CLOEXEC,
+        Mode::empty(),
+        ResolveFlags::NO_SYMLINKS,
+    )
+    .map_err(about(path.display()))
 }
 
 /// A detached copy of the tree at `path`.
@@ -165,7 +191,8 @@ pub fn copy(path: &Path, read_only: bool) -> io::Result<OwnedFd> {
         | OpenTreeFlags::AT_RECURSIVE;
     let tree = open_tree(open(path)?, "", flags).map_err(about(path.display()))?;
     if read_only {
-        set_attributes(&tree, true, MountAttrFlags::MOUNT_ATTR_RDONLY).map_err(about(path.display()))?;
+        set_attributes(&tree, true, MountAttrFlags::MOUNT_ATTR_RDONLY)
+            .map_err(about(path.display()))?;
     }
     Ok(tree)
 }
@@ -189,14 +216,26 @@ fn attach(tree: &OwnedFd, path: &Path) -> io::Result<()> {
         open(path)
     });
     let flags = MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | MoveMountFlags::MOVE_MOUNT_T_EMPTY_PATH;
-    place.and_then(|place| Ok(move_mount(tree, "", place, "", flags)?)).map_err(about(path.display()))
+    place
+        .and_then(|place| Ok(move_mount(tree, "", place, "", flags)?))
+        .map_err(about(path.display()))
 }
 
 fn set_attributes(tree: &OwnedFd, recursive: bool, set: MountAttrFlags) -> io::Result<()> {
-    let attributes = libc::mount_attr { attr_set: set.bits().into(), attr_clr: 0, propagation: 0, userns_fd: 0 };
+    let attributes =
+        libc::mount_attr { attr_set: set.bits().into(), attr_clr: 0, propagation: 0, userns_fd: 0 };
     let flags = libc::AT_EMPTY_PATH | if recursive { libc::AT_RECURSIVE } else { 0 };
     let size = size_of_val(&attributes);
     // SAFETY: both pointers are valid for the call.
-    check(unsafe { libc::syscall(libc::SYS_mount_setattr, tree.as_raw_fd(), c"".as_ptr(), flags, &attributes, size) })
-        .map(drop)
+    check(unsafe {
+        libc::syscall(
+            libc::SYS_mount_setattr,
+            tree.as_raw_fd(),
+            c"".as_ptr(),
+            flags,
+            &attributes,
+            size,
+        )
+    })
+    .map(drop)
 }

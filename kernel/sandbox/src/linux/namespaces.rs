@@ -40,7 +40,8 @@ pub fn enter(private_network: bool) -> io::Result<()> {
 pub fn unshare_with_user(others: UnshareFlags) -> io::Result<()> {
     let (user, group) = (geteuid().as_raw(), getegid().as_raw());
     // SAFETY: the file table is not among the things unshared.
-    unsafe { rustix::thread::unshare_unsafe(UnshareFlags::NEWUSER | others) }.map_err(about("unshare"))?;
+    unsafe { rustix::thread::unshare_unsafe(UnshareFlags::NEWUSER | others) }
+        .map_err(about("unshare"))?;
     for (file, text) in [
         ("/proc/self/setgroups", "deny".to_owned()),
         ("/proc/self/uid_map", format!("{user} {user} 1")),

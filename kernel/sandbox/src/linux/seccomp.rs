@@ -5,7 +5,10 @@ use std::{
     os::fd::{FromRawFd, OwnedFd},
 };
 
-use libc::{BPF_ABS, BPF_ALU, BPF_AND, BPF_JEQ, BPF_JGE, BPF_JMP, BPF_K, BPF_LD, BPF_RET, BPF_W, c_long, sock_filter};
+use libc::{
+    BPF_ABS, BPF_ALU, BPF_AND, BPF_JEQ, BPF_JGE, BPF_JMP, BPF_K, BPF_LD, BPF_RET, BPF_W, c_long,
+    sock_filter,
+};
 use rustix::process::Pid;
 
 use super::{Network, check, metadata};
@@ -54,13 +57,25 @@ fn rules(network: Network, landlocked: bool, keepers: &[Pid]) -> Vec<Rule> {
         always(libc::SYS_keyctl, ABSENT),
         always(libc::SYS_add_key, ABSENT),
         always(libc::SYS_request_key, ABSENT),
-        (libc::SYS_ioctl, [libc::TIOCSTI, libc::TIOCLINUX].map(|request| (vec![is(1, request as i32)], REFUSE)).into()),
+        (
+            libc::SYS_ioctl,
+            [libc::TIOCSTI, libc::TIOCLINUX]
+                .map(|request| (vec![is(1, request as i32)], REFUSE))
+                .into(),
+        ),
     ];
 
     // Those who would end the command, and undo its changes, cannot be signalled by it.
-    let targets = keepers.iter().map(|pid| pid.as_raw_pid()).flat_map(|pid| [pid, -pid]).chain([-1]);
+    let targets =
+        keepers.iter().map(|pid| pid.as_raw_pid()).flat_map(|pid| [pid, -pid]).chain([-1]);
     let cases: Vec<_> = targets.map(|pid| (vec![is(0, pid)], REFUSE)).collect();
-    let signals = [libc::SYS_kill, libc::SYS_tkill, libc::SYS_tgkill, libc::SYS_rt_sigqueueinfo, libc::SYS_pidfd_open];
+    let signals = [
+        libc::SYS_kill,
+        libc::SYS_tkill,
+        libc::SYS_tgkill,
+        libc::SYS_rt_sigqueueinfo,
+        libc::SYS_pidfd_open,
+    ];
     rules.extend(signals.map(|call| (call, cases.clone())));
 
     if network != Network::Whole {
@@ -70,13 +85,19 @@ fn rules(network: Network, landlocked: bool, keepers: &[Pid]) -> Vec<Rule> {
     if network == Network::Filtered {
         // TCP Fast Open connects without `connect`.
         let flag = libc::MSG_FASTOPEN as u32;
-        for (call, argument) in [(libc::SYS_sendto, 3), (libc::SYS_sendmsg, 2), (libc::SYS_sendmmsg, 3)] {
-            rules.push((call, vec![(vec![Test { argument, mask: flag, value: flag }], fail(libc::EOPNOTSUPP))]));
+        for (call, argument) in
+            [(libc::SYS_sendto, 3), (libc::SYS_sendmsg, 2), (libc::SYS_sendmmsg, 3)]
+        {
+            rules.push((
+                call,
+                vec![(vec![Test { argument, mask: flag, value: flag }], fail(libc::EOPNOTSUPP))],
+            ));
         }
     }
     if landlocked {
         rules.extend(metadata::CALLS.iter().map(|(call, ..)| always(*call, MEDIATE)));
-        rules.extend(metadata::UNSUPPORTED.iter().map(|call| always(*call, fail(libc::EOPNOTSUPP))));
+        rules
+            .extend(metadata::UNSUPPORTED.iter().map(|call| always(*call, fail(libc::EOPNOTSUPP))));
     }
     rules
 }
@@ -91,8 +112,10 @@ fn sockets(network: Network) -> Vec<(Vec<Test>, u32)> {
     ];
     for family in [is(0, libc::AF_INET), is(0, libc::AF_INET6)] {
         match network {
-            Network::Filtered => allowed
-                .extend([0, libc::IPPROTO_TCP].map(|protocol| vec![family, kind(libc::SOCK_STREAM), is(2, protocol)])),
+            Network::Filtered => allowed.extend(
+                [0, libc::IPPROTO_TCP]
+                    .map(|protocol| vec![family, kind(libc::SOCK_STREAM), is(2, protocol)]),
+            ),
             Network::Private | Network::Whole => allowed.push(vec![family]),
         }
     }
@@ -100,19 +123,29 @@ fn sockets(network: Network) -> Vec<(Vec<Test>, u32)> {
 }
 
 fn assemble(rules: Vec<Rule>) -> Vec<sock_filter> {
-    let op = |code: u32, k: u32, jt: usize, jf: usize| sock_filter { code: code as u16, jt: jt as u8, jf: jf as u8, k };
+    let op = |code: u32, k: u32, jt: usize, jf: usize| sock_filter {
+        code: code as u16,
+        jt: jt as u8,
+        jf: jf as u8,
+        k,
+    };
     let load = |offset| op(BPF_LD | BPF_W | BPF_ABS, offset, 0, 0);
     let skip_unless = |value, count| op(BPF_JMP | BPF_JEQ | BPF_K, value, 0, count);
     let finish = |action| op(BPF_RET | BPF_K, action, 0, 0);
 
-    let mut program = vec![load(4), op(BPF_JMP | BPF_JEQ | BPF_K, ARCHITECTURE, 1, 0), finish(ABSENT)];
+    let mut program =
+        vec![load(4), op(BPF_JMP | BPF_JEQ | BPF_K, ARCHITECTURE, 1, 0), finish(ABSENT)];
     program.extend([load(0), op(BPF_JMP | BPF_JGE | BPF_K, FIRST_UNKNOWN, 0, 1), finish(ABSENT)]);
     for (call, cases) in rules {
         let mut body = vec![finish(ALLOW)];
         for (tests, action) in cases.into_iter().rev() {
             let mut case = vec![finish(action)];
             for Test { argument, mask, value } in tests.into_iter().rev() {
-                let test = [load(16 + 8 * argument), op(BPF_ALU | BPF_AND | BPF_K, mask, 0, 0), skip_unless(value, case.len())];
+                let test = [
+                    load(16 + 8 * argument),
+                    op(BPF_ALU | BPF_AND | BPF_K, mask, 0, 0),
+                    skip_unless(value, case.len()),
+                ];
                 case.splice(..0, test);
             }
             body.splice(..0, case);
@@ -128,8 +161,9 @@ fn assemble(rules: Vec<Rule>) -> Vec<sock_filter> {
 pub(super) fn install(network: Network, landlocked: bool, keepers: &[Pid]) -> io::Result<OwnedFd> {
     let mut filter = assemble(rules(network, landlocked, keepers));
     let program = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_mut_ptr() };
-    let install = |extra| {
-        let flags = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW | extra;
+    let install = |extra: libc::c_ulong| {
+        let flags =
+            libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW | extra;
         // SAFETY: the program outlives the call, which returns a new descriptor.
         unsafe {
             check(libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &program))
