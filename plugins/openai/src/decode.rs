@@ -272,6 +272,7 @@ fn read_usage(usage: &Value) -> Usage {
             "/prompt_tokens_details/cache_write_tokens",
             "/prompt_tokens_details/cache_creation_input_tokens",
         ]),
-        ..Usage::default()
+        cost: usage["cost"].as_f64().unwrap_or(0.0),
+        estimated: false,
     }
 }

@@ -20,6 +20,8 @@ struct Options {
     needs_signatures: bool,
     /// The service caches only up to `cache_control` marks.
     cache_marks: bool,
+    /// The service's `usage.cost` is in US dollars.
+    reports_cost: bool,
 }
 
 struct Chat {
@@ -101,7 +103,12 @@ impl Provider for Chat {
             fields["reasoning_effort"] = effort.into();
         }
         self.service.add_sampling(&mut fields);
-        self.service.stream("/chat/completions", &self.history, fields, decode::Draft::default())
+        let draft = decode::Draft::default();
+        let mut reply = self.service.stream("/chat/completions", &self.history, fields, draft)?;
+        if !self.options.reports_cost {
+            reply.usage.cost = 0.0;
+        }
+        Ok(reply)
     }
 
     fn models(model: &Model) -> Result<Vec<String>> {

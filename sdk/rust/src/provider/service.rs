@@ -11,7 +11,7 @@ use super::{
     events::Events,
     failure::{excerpt, http_error, stream_error, transport_error},
 };
-use crate::{host, http, ui};
+use crate::{http, ui};
 
 /// Builds a reply from one wire format's events.
 pub trait Decoder {
@@ -249,10 +249,6 @@ fn read_events(
             None if flow.is_none() => return no_events(&response, &start).map_or(Ok(None), Err),
             None => return Ok(None),
         }
-    }
-    // A connection is reused only if its body was read to the end, which is worth a short wait.
-    if host::wait(&[response.handle()], Some(Duration::from_millis(50))).is_some() {
-        response.read().ok();
     }
     Ok(None)
 }
