@@ -3,6 +3,7 @@
 // Helpers outside of `#[test]` functions fail a test by panicking, too.
 #![allow(clippy::unwrap_used)]
 
+mod providers;
 mod run;
 mod secrets;
 mod shell;

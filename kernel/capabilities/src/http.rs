@@ -237,12 +237,15 @@ fn header(name: &str, value: &str) -> Result<(HeaderName, HeaderValue)> {
 fn failure(url: &Url, error: &reqwest::Error) -> Error {
     let cause =
         std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source()).last();
+    let (origin, cause) = (url.origin().ascii_serialization(), cause.unwrap_or(error).to_string());
+    // Trying again would not help, so this is no passing failure.
+    if cause.contains("peer certificate") {
+        return Error::denied(format!(
+            "{origin}: {cause}. If you trust its issuer, add that to the system's certificates or name it in SSL_CERT_FILE"
+        ));
+    }
     let what = if error.is_connect() { "cannot connect to" } else { "lost the connection to" };
-    Error::failed(format!(
-        "{what} {}: {}",
-        url.origin().ascii_serialization(),
-        cause.unwrap_or(error)
-    ))
+    Error::failed(format!("{what} {origin}: {cause}"))
 }
 
 pub struct Exchange {

@@ -81,6 +81,9 @@ impl Session {
             _ if stop == Stop::Length => ToolOutput::error(
                 "Your reply was cut at the output limit, so this call did not run. Send it again in smaller pieces.",
             ),
+            _ if stop == Stop::Refused => {
+                ToolOutput::error("The service stopped your reply, so this call did not run.")
+            }
             Ok(arguments) => caller.call_tool(&name, arguments).await,
             Err(error) => ToolOutput::error(error),
         };

@@ -117,7 +117,11 @@ impl Session {
             (reply.usage.input, reply.usage.output, reply.usage.estimated) =
                 (prompt_tokens, output, true);
         }
-        (reply.model, reply.usage.cost) = (model.name(), model.price.of(&reply.usage));
+        reply.model = model.name();
+        // What the service says that it charged beats a list price.
+        if reply.usage.cost <= 0.0 {
+            reply.usage.cost = model.price.of(&reply.usage);
+        }
         self.spend(reply.usage);
     }
 }

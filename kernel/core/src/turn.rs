@@ -72,6 +72,9 @@ impl Turn {
             let Item::Assistant(reply) = &entry.item else { continue };
             if reply.calls().next().is_some() {
                 let results = session.run_calls(reply).await;
+                if reply.stop == Stop::Refused {
+                    return Err(refused());
+                }
                 self.watch_for_repeats(reply, &results)?;
                 session.enter_new_folders().await;
             } else if self.is_finished(reply.stop).await? {
@@ -206,9 +209,7 @@ impl Turn {
                     "The reply was cut at the model's output limit.".into(),
                 ));
             }
-            Stop::Refused => {
-                return Err(Halt(Outcome::Failed, "The model refused to answer.".into()));
-            }
+            Stop::Refused => return Err(refused()),
             Stop::Done | Stop::Interrupted => {}
         }
         if session.take_steering() {
@@ -296,6 +297,10 @@ impl Turn {
             _ => Ok(()),
         }
     }
+}
+
+fn refused() -> Halt {
+    Halt(Outcome::Failed, "The model refused to answer.".into())
 }
 
 /// The name and the rest of `/name rest`. A path such as `/etc/hosts` is no command.

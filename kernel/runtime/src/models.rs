@@ -29,7 +29,7 @@ const MODEL_KEYS: [&str; 8] = [
 
 const NOTHING_SET_UP: &str = "No model is set up yet. Do one of these:
   papr connect                 choose a provider and enter its key
-  papr connect ollama          use a local server (also llama.cpp, vllm)
+  papr connect ollama          use a local server (also llamacpp, vllm)
   export DEEPSEEK_API_KEY=…    or OPENAI_API_KEY, or ANTHROPIC_API_KEY";
 
 /// A model service, with the user's settings applied.
