@@ -16,8 +16,8 @@ const MOST_SECONDS: u64 = 3600;
 /// How long a new job is watched, so that one which fails at once is not reported as started.
 const FIRST_LOOK: Duration = Duration::from_millis(500);
 
-/// Run a command in a sandbox: no network, no writes outside the workspace and /tmp, no input. Each call is a new
-/// shell, and what it starts ends with it.
+/// Run a command in a sandbox: no input, writes only in the workspace and /tmp, each host needs approval. Each call
+/// is a new shell, and what it starts ends with it.
 #[derive(Deserialize, JsonSchema)]
 struct Bash {
     command: Option<String>,

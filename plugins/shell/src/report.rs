@@ -84,7 +84,7 @@ impl Report {
         if !blocked.is_empty() {
             summary.push(format!("The sandbox blocked {}", blocked.join(", ")));
             notes.push(format!(
-                "[The sandbox blocked an access. If the task needs it, run the command again with \"allow\": {}, \
+                "[The sandbox blocked an access. If the task needs it and the user has not refused it, run again with \"allow\": {}, \
                  which asks the user. Do not look for a way around it.]",
                 json!(blocked)
             ));
