@@ -1,10 +1,10 @@
 //! Masks secrets in what plugins give back, before the model, the log or a host gets it.
 
 use papr_protocol::{Error, Result};
-use papr_sandbox::secrets::Masker;
+use papr_sandbox::secrets::{Masker, holds_mask};
 use serde::de::DeserializeOwned;
 
-use crate::runtime::Runtime;
+use crate::{plugin::Plugin, runtime::Runtime};
 
 impl Runtime {
     pub fn masker(&self) -> &Masker {
@@ -18,6 +18,17 @@ impl Runtime {
         });
         crate::logging::for_each_secret(|secret| masker.add("API_KEY", secret));
         masker
+    }
+
+    /// A command is about to start. It may print any `.env` file, or write a mask that the model has copied.
+    pub fn prepare_masks(&self, plugin: &Plugin, argv: &[String]) -> Result<()> {
+        if plugin.manifest.process.session && argv.iter().any(|word| holds_mask(word.as_bytes())) {
+            return Err(Error::invalid(
+                "The command holds a mask, which only stands for a secret. Have the command load the value from its file or variable",
+            ));
+        }
+        self.masker().discover();
+        Ok(())
     }
 
     /// Reads a plugin's JSON answer, with every string in it masked, or masks its error.

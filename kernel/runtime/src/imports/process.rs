@@ -82,6 +82,7 @@ impl wit::process::Host for Guest {
         static NEXT_OTHER: AtomicU64 = AtomicU64::new(1 << 32);
 
         let Command { argv, folder, env, stdin, merge_output, background, needs } = command;
+        self.runtime.prepare_masks(&self.plugin, &argv)?;
         let needs = needs.iter().map(|need| need.parse()).collect::<Result<_>>()?;
         let command =
             process::Command { argv, folder, env, stdin, merge_output, background, needs };

@@ -103,11 +103,16 @@ impl Masker {
     /// Looks for `.env` files in the workspace's subfolders, which a command may print without naming them.
     /// However often it is called, it walks for at most a hundredth of the time.
     pub fn discover(&self) {
-        let start = Instant::now();
         let mut state = self.state.lock();
-        if state.next_discovery.is_some_and(|next| start < next) {
-            return;
+        if state.next_discovery.is_none_or(|next| next <= Instant::now()) {
+            self.walk(&mut state);
         }
+        // They are read now, since the command may move them.
+        state.refresh_all();
+    }
+
+    fn walk(&self, state: &mut State) {
+        let start = Instant::now();
         let mut folders = VecDeque::from([self.workspace.clone()]);
         for _ in 0..MOST_FOLDERS {
             let Some(folder) = folders.pop_front() else { break };
@@ -164,10 +169,7 @@ impl Masker {
 
     fn finder(&self) -> Option<Arc<Finder>> {
         let mut state = self.state.lock();
-        let mut paths: Vec<_> = state.watched.keys().cloned().collect();
-        while let Some(path) = paths.pop() {
-            paths.extend(state.refresh(path));
-        }
+        state.refresh_all();
         if state.finder.is_none() && !state.secrets.is_empty() {
             let (secrets, masks): (Vec<_>, _) = state.secrets.clone().into_iter().unzip();
             let automaton =
@@ -179,6 +181,13 @@ impl Masker {
 }
 
 impl State {
+    fn refresh_all(&mut self) {
+        let mut paths: Vec<_> = self.watched.keys().cloned().collect();
+        while let Some(path) = paths.pop() {
+            paths.extend(self.refresh(path));
+        }
+    }
+
     /// Reads a path again if it has changed. For a folder, gives its `.env` files.
     fn refresh(&mut self, path: PathBuf) -> Vec<PathBuf> {
         let Ok(metadata) = fs::metadata(&path) else { return Vec::new() };
