@@ -4,6 +4,9 @@
 #![allow(clippy::unwrap_used)]
 
 mod providers;
+mod files_edit;
+mod files_policy;
+mod files_read;
 mod run;
 mod secrets;
 mod shell;

@@ -6,7 +6,10 @@ use std::{
 };
 
 use memchr::{memchr_iter, memrchr_iter};
-use similar::{Algorithm, DiffOp, DiffTag};
+use similar::{
+    DiffOp, DiffTag,
+    algorithms::{Capture, Compact, Replace, myers},
+};
 
 use crate::text::{count_newlines, lines};
 
@@ -24,7 +27,10 @@ pub struct Diff {
 
 pub fn compare(old: &[&[u8]], new: &[&[u8]]) -> Vec<DiffOp> {
     let deadline = (old.len() + new.len() > 500).then(|| Instant::now() + PATIENCE);
-    similar::capture_diff_slices_deadline(Algorithm::Myers, old, new, deadline)
+    // Naming the algorithm keeps the library's others out of the component.
+    let mut ops = Compact::new(Replace::new(Capture::new()), old, new);
+    let Ok(()) = myers::diff_deadline(&mut ops, old, 0..old.len(), new, 0..new.len(), deadline);
+    ops.into_inner().into_inner().into_ops()
 }
 
 pub fn diff(old: &[u8], new: &[u8]) -> Diff {

@@ -8,7 +8,7 @@ use crate::{PAGE_BYTES, counted, output};
 
 const LIST_ENTRIES: u32 = 400;
 
-/// Find files by name.
+/// Find files by name. Skips ignored files.
 #[derive(Deserialize, JsonSchema)]
 pub struct Glob {
     /// Such as src/**/*.rs. With no slash, it matches at any depth.

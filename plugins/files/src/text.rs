@@ -18,6 +18,8 @@ pub enum Encoding {
 #[derive(Debug, Clone, Default)]
 pub struct Text {
     pub encoding: Encoding,
+    /// Every line ends in CR alone, and `body` has LF for it.
+    pub bare_cr: bool,
     /// UTF-8, unless the encoding is unknown. Line endings are the file's.
     pub body: Vec<u8>,
 }
@@ -57,16 +59,24 @@ impl Text {
                 "it is binary, or UTF-16 with no byte order mark. Use a shell command, such as `file` or `xxd`",
             ));
         }
-        Ok(Self { encoding, body: bytes })
+        let bare_cr = memchr(b'\n', &bytes).is_none() && memchr(b'\r', &bytes).is_some();
+        if bare_cr {
+            swap(&mut bytes, b'\r', b'\n');
+        }
+        Ok(Self { encoding, bare_cr, body: bytes })
     }
 
     pub fn encode(&self) -> Vec<u8> {
+        let mut body = self.body.clone();
+        if self.bare_cr {
+            swap(&mut body, b'\n', b'\r');
+        }
         match self.encoding {
-            Encoding::Utf8 | Encoding::Unknown => self.body.clone(),
-            Encoding::Utf8WithMark => [MARK.as_bytes(), &self.body].concat(),
+            Encoding::Utf8 | Encoding::Unknown => body,
+            Encoding::Utf8WithMark => [MARK.as_bytes(), &body].concat(),
             Encoding::Utf16 { big_endian } => {
                 let unit = if big_endian { u16::to_be_bytes } else { u16::to_le_bytes };
-                let text = String::from_utf8_lossy(&self.body);
+                let text = String::from_utf8_lossy(&body);
                 MARK.encode_utf16().chain(text.encode_utf16()).flat_map(unit).collect()
             }
         }
@@ -88,6 +98,7 @@ impl Text {
         self.admit(content)?;
         let marked = !matches!(self.encoding, Encoding::Utf8 | Encoding::Unknown);
         let content = content.strip_prefix(MARK).filter(|_| marked).unwrap_or(content);
+        self.bare_cr &= !content.contains('\r');
         let mostly_crlf =
             2 * memmem::find_iter(&self.body, "\r\n").count() > count_newlines(&self.body);
         self.body = if mostly_crlf && !content.contains('\r') {
@@ -97,6 +108,10 @@ impl Text {
         };
         Ok(())
     }
+}
+
+fn swap(bytes: &mut [u8], from: u8, to: u8) {
+    bytes.iter_mut().filter(|byte| **byte == from).for_each(|byte| *byte = to);
 }
 
 pub fn count_newlines(bytes: &[u8]) -> usize {

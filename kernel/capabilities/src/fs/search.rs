@@ -150,13 +150,18 @@ impl<'a> Scanner<'a> {
         while let count @ 1.. = file.read(&mut self.buffer[filled..])? {
             filled += count;
         }
-        let (start, mut found) = (&self.buffer[..filled], Found::default());
+        let whole = filled < self.buffer.len();
+        let (start, mut found) = (&mut self.buffer[..filled], Found::default());
+        // Lines may end in CR alone. In UTF-16, that byte can be half of something else.
+        if whole && memchr::memchr(b'\n', start).is_none() && !matches!(start, [0xFE | 0xFF, ..]) {
+            start.iter_mut().filter(|byte| **byte == b'\r').for_each(|byte| *byte = b'\n');
+        }
         let sink = Collector { found: &mut found, matcher: &self.matcher, per_file: self.per_file };
         // Nearly every file fits the buffer, and is searched where it lies.
-        if filled < self.buffer.len() {
+        if whole {
             self.searcher.search_slice(&self.matcher, start, sink)?;
         } else {
-            self.searcher.search_reader(&self.matcher, start.chain(file), sink)?;
+            self.searcher.search_reader(&self.matcher, (&*start).chain(file), sink)?;
         }
         Ok(found)
     }

@@ -42,9 +42,10 @@ fn every_encoding_and_line_ending_gives_what_plain_replacement_would() {
             continue;
         }
         let (encoding, ending) =
-            (rng.choice(encodings).unwrap(), rng.choice(["\n", "\r\n"]).unwrap());
-        let saved =
-            |text: &str| Text { encoding, body: text.replace('\n', ending).into() }.encode();
+            (rng.choice(encodings).unwrap(), rng.choice(["\n", "\r\n", "\r"]).unwrap());
+        let saved = |text: &str| {
+            Text { encoding, bare_cr: false, body: text.replace('\n', ending).into() }.encode()
+        };
         let expected = saved(&text.replace(&search, &new));
         assert_eq!(
             apply(&saved(&text), &search, &new, true),
