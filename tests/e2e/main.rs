@@ -12,6 +12,11 @@ mod secrets;
 mod shell;
 mod todo;
 mod toolbox;
+mod plugins;
+mod probe;
+mod run;
+mod serve;
+mod setup;
 
 use papr_test_kit::Papr;
 

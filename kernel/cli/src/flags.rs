@@ -51,6 +51,8 @@ pub enum Command {
     },
     /// Let this project's plugins, servers, hooks and settings take effect, as they are now
     Trust(config::Trust),
+    /// Speak the kernel's protocol as JSON-RPC, on standard input and output
+    Serve(crate::serve::Serve),
     /// Check the set-up, and say which protection is in force
     Doctor,
     /// Print a completion script

@@ -8,6 +8,7 @@ mod flags;
 mod prompt;
 mod report;
 mod run;
+mod serve;
 mod sessions;
 mod tool;
 
@@ -65,7 +66,8 @@ async fn start(Cli { command, prompt, flags }: Cli) -> Result<Exit> {
             output_schema: None,
         }),
     };
-    let kernel = Kernel::start(flags.options(console::is_attended() && !flags.json))?;
+    let attended = matches!(command, Command::Serve(_)) || console::is_attended() && !flags.json;
+    let kernel = Kernel::start(flags.options(attended))?;
     let result = dispatch(&kernel, command, &flags).await;
     let saved = tokio::select! {
         saved = kernel.shut_down() => saved,
@@ -94,6 +96,7 @@ async fn dispatch(kernel: &Kernel, command: Command, flags: &Flags) -> Result<Ex
             config::rights(kernel, action.unwrap_or_default(), flags).await
         }
         Command::Trust(trust) => config::trust(kernel, trust, flags).await,
+        Command::Serve(serve) => serve::serve(kernel, serve).await,
         Command::Doctor | Command::Completions { .. } => unreachable!("these need no kernel"),
     }
 }

@@ -64,13 +64,9 @@ impl Session {
         self.add_context(replies);
         if let Some(schema) = settings.output_schema {
             let text = format!(
-                "Your final answer to this request must be only JSON that fits this JSON Schema:\n{schema}"
+                "Your final answer to the latest request must be only JSON that fits this JSON Schema:\n{schema}"
             );
-            self.add_once(Context {
-                plugin: String::new(),
-                key: format!("schema {}", self.turn_seq()),
-                text,
-            });
+            self.add_once(Context { plugin: String::new(), key: String::new(), text });
         }
     }
 

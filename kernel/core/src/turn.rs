@@ -59,9 +59,10 @@ impl Turn {
         let Some(message) = self.expand(content).await? else { return Ok(()) };
         // The model comes first: with none set up, nothing is logged that a later turn would send.
         let model = session.resolve_model(self.chosen.as_deref()).await?;
+        // Context goes before the prompt, so that the user has the last word.
+        session.refresh(&model).await;
         let prompt = session.append(Item::User(message));
         session.state.lock().turn_seq = prompt.seq;
-        session.refresh(&model).await;
 
         let rounds = session.settings().max_rounds.unwrap_or(session.shared.policy.max_rounds);
         for _ in 0..rounds {

@@ -34,6 +34,8 @@ macro_rules! requests {
                 type Reply = $reply;
             }
         )*
+        pub const METHODS: &[&str] = &[$($method),*];
+
         /// Each method with the schemas of its parameters and its reply.
         #[cfg(feature = "schema")]
         pub fn schemas(generator: &mut schemars::SchemaGenerator) -> Vec<(&'static str, schemars::Schema, schemars::Schema)> {

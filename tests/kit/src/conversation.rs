@@ -61,6 +61,11 @@ impl Request {
         self.texts_of("user")
     }
 
+    /// The last text of the user's.
+    pub fn prompt(&self) -> String {
+        self.user_texts().pop().unwrap_or_default()
+    }
+
     pub fn assistant_texts(&self) -> Vec<String> {
         self.texts_of("assistant")
     }

@@ -11,6 +11,7 @@
 mod conversation;
 mod model;
 mod papr;
+mod rpc;
 mod server;
 mod stream;
 mod turn;
@@ -19,6 +20,7 @@ use std::time::{Duration, Instant};
 
 pub use model::{Model, Wire};
 pub use papr::{Output, Papr, Running};
+pub use rpc::Rpc;
 pub use serde_json::{Value, json};
 pub use server::{Gate, Request, Response, Server};
 pub use turn::Turn;
