@@ -3,20 +3,19 @@
 // Helpers outside of `#[test]` functions fail a test by panicking, too.
 #![allow(clippy::unwrap_used)]
 
+mod plugins;
+mod probe;
 mod providers;
 mod files_edit;
 mod files_policy;
 mod files_read;
 mod run;
 mod secrets;
+mod serve;
+mod setup;
 mod shell;
 mod todo;
 mod toolbox;
-mod plugins;
-mod probe;
-mod run;
-mod serve;
-mod setup;
 
 use papr_test_kit::Papr;
 
