@@ -144,6 +144,17 @@ fn odd_framing_that_comes_a_few_bytes_at_a_time_reads_the_same() {
 }
 
 #[test]
+fn thousands_of_deltas_of_any_text_add_up_to_the_reply() {
+    let words = ["word ", "\"", "\\", "\n", "é😀", "", "\"},\"x\":\"", "<think>", "end."];
+    let deltas: Vec<_> =
+        (0..3000usize).map(|at| words[at * (at + 1) / 2 % 16 % words.len()]).collect();
+    for wire in Wire::ALL {
+        let (papr, _model) = start(wire, [Turn::deltas(deltas.clone()).reasoning("Hm.")]);
+        assert_eq!(replies(&papr)[0]["blocks"][1]["text"], deltas.concat());
+    }
+}
+
+#[test]
 fn half_a_surrogate_pair_does_not_fail_the_reply() {
     for wire in Wire::ALL {
         let stream = Turn::text("a HALF b").encoded(wire).replace("HALF", r"\ud83d");

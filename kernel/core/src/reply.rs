@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use papr_protocol::{
-    Block, Error, Failure, FailureKind, Item, Model, Part, Reply, Result, Round, Setup,
+    Block, Error, Failure, FailureKind, Item, Model, Part, Reply, Result, Round, Setup, Stop,
     UserMessage, tokens,
 };
 
@@ -182,6 +182,10 @@ impl Caller {
                 .await
             {
                 Err(failure) if failure.kind == FailureKind::Transient => failure,
+                // Some servers call a reply complete that they cut, and even close its call's JSON.
+                Ok(reply) if reply.stop == Stop::Done && reply.usage.output == output_tokens => {
+                    return Ok(Reply { stop: Stop::Length, ..reply });
+                }
                 done => return done,
             };
             tracing::warn!("attempt {attempt}: {}", failure.message);

@@ -3,7 +3,7 @@
 use papr::{
     prelude::*,
     protocol::{Block, Failure, FailureKind, Reply, Stop, ToolCall, Usage},
-    provider::{Decoder, Flow, Live, Text, parse, stream_error},
+    provider::{Decoder, Envelope, Flow, Live, Text, parse, stream_error},
 };
 
 #[derive(Default, Deserialize)]
@@ -42,6 +42,8 @@ pub struct Draft {
     /// Here `input` leaves out the cached part, as the service does.
     usage: Usage,
     stop: Option<Stop>,
+    /// For deltas to the block at that place in `blocks`.
+    envelope: Envelope<usize>,
 }
 
 struct Open {
@@ -61,8 +63,30 @@ enum Kind {
     Unknown,
 }
 
+impl<'a> Piece<'a> {
+    fn content(&self) -> &Text<'a> {
+        let others = [&self.thinking, &self.partial_json];
+        others.into_iter().find(|text| !text.is_empty()).unwrap_or(&self.text)
+    }
+}
+
+impl Open {
+    fn add(&mut self, text: &str, live: &mut Live) {
+        self.text += text;
+        match self.kind {
+            Kind::Text => live.text(text),
+            Kind::Thinking => live.reasoning(text),
+            _ => {}
+        }
+    }
+}
+
 impl Decoder for Draft {
     fn event(&mut self, data: &str, live: &mut Live) -> Result<Flow, Failure> {
+        if let Some((text, at)) = self.envelope.open(data) {
+            self.blocks[at].add(&text, live);
+            return Ok(Flow::More);
+        }
         if data == "[DONE]" {
             return Ok(Flow::End);
         }
@@ -72,7 +96,12 @@ impl Decoder for Draft {
         }
         let piece = event.delta.unwrap_or_default();
         match &*event.kind {
-            "content_block_delta" => self.add(event.index, &piece, live),
+            "content_block_delta" => {
+                let at = self.add(event.index, &piece, live);
+                if piece.signature.is_empty() {
+                    self.envelope.learn(data, piece.content(), at);
+                }
+            }
             "content_block_start" => {
                 let piece = event.content_block.unwrap_or_default();
                 self.open(event.index, &piece);
@@ -118,6 +147,8 @@ impl Decoder for Draft {
 
 impl Draft {
     fn open(&mut self, index: Option<u64>, piece: &Piece) {
+        // A server may give the new block an index that it has used before.
+        self.envelope = Envelope::default();
         let kind = match &*piece.kind {
             "text" | "text_delta" => Kind::Text,
             "thinking" | "thinking_delta" => Kind::Thinking,
@@ -133,19 +164,15 @@ impl Draft {
         self.blocks.push(Open { index, kind, text: String::new(), signature: String::new() });
     }
 
-    fn add(&mut self, index: Option<u64>, piece: &Piece, live: &mut Live) {
+    /// Gives the block's place.
+    fn add(&mut self, index: Option<u64>, piece: &Piece, live: &mut Live) -> usize {
         let at = self.blocks.iter().rposition(|block| block.index == index).unwrap_or_else(|| {
             self.open(index, piece);
             self.blocks.len() - 1
         });
-        let block = &mut self.blocks[at];
-        block.text.extend([&*piece.text, &piece.thinking, &piece.partial_json]);
-        block.signature.extend([&*piece.signature, &piece.data]);
-        match block.kind {
-            Kind::Text => live.text(&piece.text),
-            Kind::Thinking => live.reasoning(&piece.thinking),
-            _ => {}
-        }
+        self.blocks[at].add(piece.content(), live);
+        self.blocks[at].signature.extend([&*piece.signature, &piece.data]);
+        at
     }
 
     /// Counts are totals so far, so a later one replaces an earlier one.

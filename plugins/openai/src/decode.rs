@@ -3,12 +3,13 @@
 use papr::{
     prelude::*,
     protocol::{Block, Failure, FailureKind, Reply, Stop, ToolCall, Usage},
-    provider::{Decoder, Flow, Live, Text, arguments_of, parse, stream_error},
+    provider::{Decoder, Envelope, Flow, Live, Text, arguments_of, parse, stream_error},
     serde_json::value::RawValue,
 };
 
 use crate::think;
 
+const CONTENT: &str = "content";
 pub const DETAILS: &str = "reasoning_details";
 
 // What few chunks have is boxed, so that the rest are cheap to move.
@@ -61,6 +62,23 @@ struct Function<'a> {
     arguments: Option<&'a RawValue>,
 }
 
+impl<'a> Chunk<'a> {
+    /// The one field that adds to the reply, if it is text. The same usage or finish twice would change nothing.
+    fn only_text(&self) -> Option<(&'static str, &Text<'a>)> {
+        let [Choice { delta: Some(delta), .. }] = self.choices.as_deref()? else { return None };
+        let has_more = !delta.refusal.is_empty()
+            || delta.reasoning_details.iter().flatten().next().is_some()
+            || delta.tool_calls.iter().flatten().next().is_some();
+        let texts = [
+            (CONTENT, &delta.content),
+            ("reasoning_content", &delta.reasoning_content),
+            ("reasoning", &delta.reasoning),
+        ];
+        let mut texts = texts.into_iter().filter(|(_, text)| !text.is_empty());
+        texts.next().filter(|_| !has_more && texts.next().is_none())
+    }
+}
+
 #[derive(Default)]
 pub struct Draft {
     content: Content,
@@ -70,6 +88,8 @@ pub struct Draft {
     usage: Usage,
     refused: bool,
     stop: Option<Stop>,
+    /// For chunks that hold only text, in the field of that name.
+    envelope: Envelope<&'static str>,
 }
 
 #[derive(Default)]
@@ -99,6 +119,10 @@ impl Content {
 
 impl Decoder for Draft {
     fn event(&mut self, data: &str, live: &mut Live) -> Result<Flow, Failure> {
+        if let Some((text, field)) = self.envelope.open(data) {
+            self.add_text(field, &text, live);
+            return Ok(Flow::More);
+        }
         if data == "[DONE]" {
             // Some servers give no finish reason; but with nothing else either, there was no reply.
             if !self.content.text.is_empty() || !self.calls.is_empty() {
@@ -107,6 +131,9 @@ impl Decoder for Draft {
             return Ok(Flow::End);
         }
         let chunk: Chunk = parse(data)?;
+        if let Some((field, text)) = chunk.only_text() {
+            self.envelope.learn(data, text, field);
+        }
         self.note(chunk.usage, chunk.error)?;
         for choice in chunk.choices.into_iter().flatten() {
             self.note(choice.usage, choice.error)?;
@@ -153,6 +180,13 @@ impl Draft {
         error.map_or(Ok(()), |error| Err(stream_error(&error)))
     }
 
+    fn add_text(&mut self, field: &'static str, text: &str, live: &mut Live) {
+        if field != CONTENT {
+            return self.content.reason(field, text, live);
+        }
+        self.splitter.feed(text, |is_reasoning, text| self.content.add(is_reasoning, text, live));
+    }
+
     fn add(&mut self, delta: Delta, live: &mut Live) -> Result<(), Failure> {
         self.content.reason("reasoning_content", &delta.reasoning_content, live);
         self.content.reason("reasoning", &delta.reasoning, live);
@@ -161,8 +195,7 @@ impl Draft {
             self.content.reason(DETAILS, text.unwrap_or_default(), live);
             self.add_detail(detail);
         }
-        self.splitter
-            .feed(&delta.content, |is_reasoning, text| self.content.add(is_reasoning, text, live));
+        self.add_text(CONTENT, &delta.content, live);
         if !delta.refusal.is_empty() {
             self.refused = true;
             self.content.add(false, &delta.refusal, live);

@@ -3,7 +3,7 @@
 use papr::{
     prelude::*,
     protocol::{Block, Failure, FailureKind, Reply, Stop, ToolCall, Usage},
-    provider::{Decoder, Flow, Live, Text, parse, stream_error},
+    provider::{Decoder, Envelope, Flow, Live, Text, parse, stream_error},
 };
 
 #[derive(Default, Deserialize)]
@@ -59,10 +59,16 @@ pub struct Draft {
     calls_opened: usize,
     refused: bool,
     reply: Option<Reply>,
+    /// For deltas of the answer's text.
+    envelope: Envelope<()>,
 }
 
 impl Decoder for Draft {
     fn event(&mut self, data: &str, live: &mut Live) -> Result<Flow, Failure> {
+        if let Some((text, ())) = self.envelope.open(data) {
+            self.add(&text, live);
+            return Ok(Flow::More);
+        }
         if data == "[DONE]" {
             return Ok(Flow::End);
         }
@@ -72,8 +78,8 @@ impl Decoder for Draft {
         }
         match event.kind.strip_prefix("response.").unwrap_or_default() {
             "output_text.delta" | "refusal.delta" => {
-                self.streamed += &event.delta;
-                live.text(&event.delta);
+                self.add(&event.delta, live);
+                self.envelope.learn(data, &event.delta, ());
             }
             "reasoning_summary_text.delta" | "reasoning_text.delta" => live.reasoning(&event.delta),
             "reasoning_summary_part.added" if event.summary_index > Some(0) => {
@@ -106,6 +112,11 @@ impl Decoder for Draft {
 }
 
 impl Draft {
+    fn add(&mut self, text: &str, live: &mut Live) {
+        self.streamed += text;
+        live.text(text);
+    }
+
     fn complete(
         &mut self,
         response: Response,

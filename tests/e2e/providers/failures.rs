@@ -171,6 +171,17 @@ fn a_reply_cut_at_the_limit_is_no_success() {
 }
 
 #[test]
+fn a_reply_that_used_every_token_counts_as_cut_whatever_its_label() {
+    for wire in Wire::ALL {
+        let (papr, model) = start(wire, [write().usage(900, 40), Turn::text("Done.")]);
+        let papr = overridden(papr, wire.provider(), Model::ID, "output_tokens = 40");
+        papr.run(&["run", "--yes", "Go."]).ok();
+        assert!(!papr.exists("new.txt"));
+        assert!(model.request(1).last_result().contains("output limit"));
+    }
+}
+
+#[test]
 fn a_refusal_is_shown_and_runs_no_call() {
     for (wire, turn, usual, refusal) in [
         (Wire::Chat, write(), "\"tool_calls\"}", "\"content_filter\"}"),

@@ -4,6 +4,7 @@
 //! to a [`Decoder`]. What is left to the plugin is the shape of its format's JSON.
 
 mod calls;
+mod envelope;
 mod events;
 mod failure;
 mod history;
@@ -16,6 +17,7 @@ use papr_protocol::{Failure, FailureKind, Item, Model, Reply, Result, Round, Set
 
 pub use self::{
     calls::{CallIds, ToolNames, arguments_of, schema_of, valid_arguments},
+    envelope::Envelope,
     failure::stream_error,
     history::History,
     service::{Decoder, Flow, Live, Service, parse},

@@ -6,7 +6,7 @@ use serde::{Deserialize, Deserializer, de::Visitor};
 
 /// It borrows from the event where it can. Null reads as blank, and half a surrogate pair is no error.
 #[derive(Debug, Default)]
-pub struct Text<'a>(Cow<'a, str>);
+pub struct Text<'a>(pub(super) Cow<'a, str>);
 
 pub(super) fn decode(bytes: &[u8]) -> Cow<'_, str> {
     // Checking is several times faster than the lossy conversion's own scan.
