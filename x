@@ -67,7 +67,7 @@ set_up_build() {
 
 set_up_tests() {
   set_up_build
-  packages node:nodejs npm:npm python3:python3 openssl:openssl
+  packages node:nodejs npm:npm python3:python3 openssl:openssl ssh-keygen:openssh-client
   python3 -c 'import ensurepip' 2>/dev/null || packages /none:python3-venv
 }
 

@@ -3,12 +3,14 @@
 // Helpers outside of `#[test]` functions fail a test by panicking, too.
 #![allow(clippy::unwrap_used)]
 
-mod plugins;
-mod probe;
-mod providers;
 mod files_edit;
 mod files_policy;
 mod files_read;
+mod git;
+mod plugins;
+mod probe;
+mod providers;
+mod rewind;
 mod run;
 mod secrets;
 mod serve;

@@ -29,6 +29,7 @@ use std::{
 use papr_protocol::{Error, ErrorKind, Result, RewindOptions, RewindScope, Rewound};
 use parking_lot::Mutex;
 
+pub use self::journal::SetAside;
 use self::{
     history::{Attributed, Claim, Doubt, History, Step},
     journal::{Line, Record, Rewind, Snapshot},
@@ -96,8 +97,7 @@ pub struct Begun {
 /// Where a rewind goes.
 pub struct Target<'a> {
     pub turn: &'a Turn,
-    /// The log's last entry, to which an undo returns.
-    pub head: u64,
+    pub set_aside: Option<SetAside>,
     /// The turns in which, by the log, tools wrote files. One that the journal lacks is a gap.
     pub writing_turns: &'a [u64],
 }
@@ -146,7 +146,7 @@ impl Checkpoints {
     /// Takes the snapshot before a command. A workspace past the limits gets none, which is no error.
     pub fn begin(&self, turn: &Turn, background: bool) -> Result<Begun> {
         let (store, mut seen) = (self.open()?, self.seen.lock());
-        let (command, time) = (fastrand::u64(..), now());
+        let (command, time) = (fastrand::u64(1..), now());
         let tree = self.snapshot(&store, &mut seen, false).map_err(|error| self.trouble(error))?;
         let off = tree.clone().err();
         self.append(&store, turn, time, Record::Begin { command, background, tree })?;
@@ -224,19 +224,26 @@ impl Checkpoints {
         let mut found = self.attribute(&store, &turn.session, &history, &steps)?;
         let recorded: BTreeSet<_> = lines.iter().map(|line| line.turn).collect();
         if files && target.writing_turns.iter().any(|seq| !recorded.contains(seq)) {
-            found.gaps.push("what was written in a turn that has no checkpoint".into());
+            found.gaps.push(
+                "what changed in a turn that has no checkpoint, such as one from before a fork"
+                    .into(),
+            );
         }
         let rewind = Rewind {
             changes: Vec::new(),
             reverts: steps.iter().map(|step| step.id).collect(),
             undoes: None,
-            head: (options.scope != RewindScope::Files).then_some(target.head),
+            set_aside: target.set_aside,
         };
         self.revert(&store, turn, found, rewind, options)
     }
 
-    /// Takes back the latest rewind. Also gives the log entry to which the conversation must return, if it must.
-    pub fn undo(&self, turn: &Turn, options: &RewindOptions) -> Result<(Rewound, Option<u64>)> {
+    /// Takes back the latest rewind. Also gives what the caller must bring back into the conversation.
+    pub fn undo(
+        &self,
+        turn: &Turn,
+        options: &RewindOptions,
+    ) -> Result<(Rewound, Option<SetAside>)> {
         let lines = journal::read(&self.journal(&turn.session))?;
         let Some((id, undone)) = History::of(&lines).rewinds.pop() else {
             return Err(Error::not_found("This session has no rewind to undo"));
@@ -250,8 +257,8 @@ impl Checkpoints {
         let found =
             Attributed { paths: undone.changes.iter().map(claim).collect(), gaps: Vec::new() };
         let undo =
-            Rewind { changes: Vec::new(), reverts: Vec::new(), undoes: Some(id), head: None };
-        Ok((self.revert(&self.open()?, turn, found, undo, options)?, undone.head))
+            Rewind { changes: Vec::new(), reverts: Vec::new(), undoes: Some(id), set_aside: None };
+        Ok((self.revert(&self.open()?, turn, found, undo, options)?, undone.set_aside))
     }
 
     fn revert(
@@ -263,7 +270,8 @@ impl Checkpoints {
         options: &RewindOptions,
     ) -> Result<Rewound> {
         let (workspace, objects) = (&self.places.workspace, &store.objects);
-        let overwrite: Vec<_> = options.overwrite.iter().map(|path| workspace.join(path)).collect();
+        let overwrite: Vec<_> =
+            options.overwrite.iter().map(|path| lexical(&workspace.join(path))).collect();
         let plan = plan::plan(workspace, objects, &found.paths, &overwrite)?;
         let obstacles =
             !found.gaps.is_empty() || plan.files.iter().any(|file| file.action.blocks());
@@ -348,6 +356,13 @@ impl Checkpoints {
             "no checkpoint could be saved in {folder}, so nothing was changed: {cause}"
         ))
     }
+}
+
+/// Without `..`, and without looking at the disk, where the path may be gone.
+fn lexical(path: &Path) -> PathBuf {
+    let mut plain = PathBuf::new();
+    path.iter().for_each(|part| if part == ".." { _ = plain.pop() } else { plain.push(part) });
+    plain
 }
 
 /// Nanoseconds since 1970.

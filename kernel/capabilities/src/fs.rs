@@ -19,6 +19,7 @@ use std::sync::{
     atomic::{AtomicBool, Ordering},
 };
 
+pub(crate) use guarded::{guarded_among, is_closed};
 use papr_protocol::{Error, Result};
 pub use policy::{Grant, Root};
 pub use read::{read, stat};

@@ -4,9 +4,10 @@
 
 pub mod checkpoints;
 pub mod fs;
+pub mod git;
 pub mod http;
 pub mod process;
 mod scope;
 pub mod storage;
 
-pub use scope::{Authority, Change, FileChange, Places, Scope};
+pub use scope::{Authority, FileChange, Places, Scope};

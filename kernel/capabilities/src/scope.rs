@@ -44,15 +44,39 @@ pub trait Authority: Send + Sync {
     /// Records that the call read or wrote a file.
     fn used(&self, file: FileUse);
 
-    /// The barrier before anything changes: once it passes, the log holds the call, and the change can be undone.
-    async fn before_change(&self, change: Change<'_>) -> Result<()>;
+    /// The barrier before files are written: once it passes, the log holds the call, and the change can be undone.
+    async fn before_change(&self, files: &[FileChange<'_>]) -> Result<()>;
+
+    /// The same barrier before a command that may write anything in the workspace. Gives a ticket for its end.
+    async fn before_command(&self, background: bool) -> Result<u64>;
+
+    /// Follows as soon as the command has ended: what changes until then counts as the command's.
+    async fn after_command(&self, ticket: u64);
 }
 
-/// What is about to happen to the user's files.
-pub enum Change<'a> {
-    Files(&'a [FileChange<'a>]),
-    /// A command that may write anything in the workspace.
-    Command,
+/// A command between its two barriers. Dropping it, as a cancel does, passes the second without waiting.
+pub(crate) struct Ticket(Option<(Arc<dyn Authority>, u64)>);
+
+impl Ticket {
+    pub async fn take(scope: &Scope, background: bool) -> Result<Self> {
+        Ok(Self(Some((scope.authority.clone(), scope.authority.before_command(background).await?))))
+    }
+
+    pub async fn give_back(mut self) {
+        if let Some((authority, ticket)) = self.0.take() {
+            authority.after_command(ticket).await;
+        }
+    }
+}
+
+impl Drop for Ticket {
+    fn drop(&mut self) {
+        if let (Some((authority, ticket)), Ok(tokio)) =
+            (self.0.take(), tokio::runtime::Handle::try_current())
+        {
+            tokio.spawn(async move { authority.after_command(ticket).await });
+        }
+    }
 }
 
 pub struct FileChange<'a> {

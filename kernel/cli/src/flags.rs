@@ -9,7 +9,7 @@ use papr_protocol::{
 };
 use papr_runtime::{Kernel, Options, Overrides};
 
-use crate::{config, connect, run, sessions, tool};
+use crate::{config, connect, rewind, run, sessions, tool};
 
 /// A local-first coding agent. With no command, it opens a chat in the current folder.
 #[derive(Parser)]
@@ -34,6 +34,8 @@ pub enum Command {
         #[command(subcommand)]
         action: Option<sessions::Action>,
     },
+    /// Take files and conversation back to before a message, keeping your own changes
+    Rewind(rewind::Rewind),
     /// Choose a provider and save its key
     Connect(connect::Connect),
     /// List or choose the provider's models

@@ -7,6 +7,7 @@ mod doctor;
 mod flags;
 mod prompt;
 mod report;
+mod rewind;
 mod run;
 mod serve;
 mod sessions;
@@ -87,6 +88,7 @@ async fn dispatch(kernel: &Kernel, command: Command, flags: &Flags) -> Result<Ex
         Command::Sessions { action } => {
             sessions::sessions(kernel, action.unwrap_or_default(), flags).await
         }
+        Command::Rewind(args) => rewind::rewind(kernel, args, flags).await,
         Command::Connect(connect) => connect::connect(kernel, connect, flags).await,
         Command::Models { action } => {
             connect::models(kernel, action.unwrap_or_default(), flags).await

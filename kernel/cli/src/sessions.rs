@@ -125,7 +125,7 @@ pub async fn find(kernel: &Kernel, id: Option<String>, flags: &Flags) -> Result<
     }
 }
 
-fn when(milliseconds: u64) -> String {
+pub fn when(milliseconds: u64) -> String {
     let time = jiff::Timestamp::from_millisecond(milliseconds as i64).unwrap_or_default();
     time.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%Y-%m-%d %H:%M").to_string()
 }

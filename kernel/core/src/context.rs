@@ -94,7 +94,7 @@ impl Session {
     }
 
     /// Tells the model something in the kernel's own name.
-    pub(crate) fn tell(&self, text: String) {
+    pub fn tell(&self, text: String) {
         self.add_once(Context { text, ..Context::default() });
     }
 

@@ -139,6 +139,7 @@ impl Session {
             usage,
             denials,
         };
+        self.state.lock().turn_seq = 0;
         self.append(Item::TurnEnd(end.clone()));
         self.state.lock().turn = None;
         (end, turn.tools)

@@ -61,7 +61,7 @@ pub(crate) struct State {
     pub queue: VecDeque<Queued>,
     /// Cancels the running turn.
     pub turn: Option<CancellationToken>,
-    /// The entry that holds the prompt of the latest turn.
+    /// See [`Session::turn_seq`].
     pub turn_seq: u64,
     pub turn_schema: Option<Value>,
     pub turn_usage: Usage,
@@ -177,6 +177,7 @@ impl Session {
         state.info.updated = entry.time;
         state.window.add(&entry);
         if let Item::User(message) = &entry.item {
+            state.turn_seq = entry.seq;
             if state.info.title.is_empty() {
                 state.info.title = title_from(&message.shown());
             }
@@ -250,7 +251,7 @@ impl Session {
         Settings { output_schema: state.turn_schema.clone().or(settings.output_schema), ..settings }
     }
 
-    /// The entry that holds the prompt of the latest turn; 0 before the first.
+    /// The entry that holds the running turn's latest user message; 0 between turns.
     pub fn turn_seq(&self) -> u64 {
         self.state.lock().turn_seq
     }

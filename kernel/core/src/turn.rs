@@ -61,8 +61,7 @@ impl Turn {
         let model = session.resolve_model(self.chosen.as_deref()).await?;
         // Context goes before the prompt, so that the user has the last word.
         session.refresh(&model).await;
-        let prompt = session.append(Item::User(message));
-        session.state.lock().turn_seq = prompt.seq;
+        session.append(Item::User(message));
 
         let rounds = session.settings().max_rounds.unwrap_or(session.shared.policy.max_rounds);
         for _ in 0..rounds {

@@ -3,22 +3,25 @@
 use crate::wire;
 
 wire! {
-    /// `paths` are git pathspecs from the workspace's root; none means everything. A `target` is any revision.
-    /// The calls from `stage` on need `write`.
+    /// `paths` are files, folders or globs from the workspace's root; none means everything. A `target` is any revision.
+    /// The calls from `stage` on need `write`, and are refused where `needs_program` gives a reason.
     #[serde(tag = "call", rename_all = "snake_case")]
     pub enum GitCall {
         /// Gives a `GitStatus`.
-        Status,
+        Status { paths: Vec<String> },
         /// Gives a unified diff: of the files (or with `staged`, the index) against `target`, or of a range `A..B`.
-        /// With no target, the files against the index, or the index against HEAD.
+        /// With no target, the files against the index, or the index against HEAD. Secret files are only named.
         Diff { target: Option<String>, staged: bool, paths: Vec<String> },
         /// Gives `GitCommit`s, newest first.
         Log { target: Option<String>, paths: Vec<String>, limit: usize },
         /// Gives the names of the local branches.
         Branches,
+        /// Gives the untracked files that checking out `target` would destroy.
+        InTheWay { target: String, paths: Vec<String> },
         /// Gives why only the `git` program may change this repository (hooks, filters, signing), or null.
         NeedsProgram,
-        Stage { paths: Vec<String> },
+        /// Leaves out the files named in `except`.
+        Stage { paths: Vec<String>, except: Vec<String> },
         /// Commits the index.
         Commit { message: String },
         /// With `create`, the branch starts at `target`, or at HEAD.
@@ -52,6 +55,8 @@ wire! {
         pub renamed_from: Option<String>,
         pub staged: char,
         pub unstaged: char,
+        /// Its name says that it holds secrets.
+        pub secret: bool,
     }
 
     pub struct GitCommit {

@@ -85,6 +85,19 @@ wire! {
     }
 }
 
+impl Checkpoint {
+    /// The changed files, in few words.
+    pub fn some_files(&self) -> String {
+        match self.files.as_slice() {
+            [] => "no file changes".into(),
+            [first, second, rest @ ..] if rest.len() > 1 => {
+                format!("{first}, {second} and {} more", rest.len())
+            }
+            few => few.join(", "),
+        }
+    }
+}
+
 impl FileAction {
     pub fn blocks(self) -> bool {
         matches!(self, Self::Conflict | Self::Unrestorable)

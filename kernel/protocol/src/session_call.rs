@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::{Level, Settings, wire};
+use crate::{Level, RewindOptions, Settings, wire};
 
 wire! {
     #[serde(tag = "call", rename_all = "snake_case")]
@@ -31,6 +31,10 @@ wire! {
         Complete { model: Option<String>, system: String, prompt: String, output_tokens: Option<u64> },
         /// `compact`. Runs the `compact` hook now. Gives the context's tokens before and after.
         Compact { request: String },
+        /// `log`. Gives each `Checkpoint`.
+        Checkpoints,
+        /// `rewind`. Only from a slash command, never in a turn of the model's. Gives a `Rewound`.
+        Rewind(RewindOptions),
         /// `children`. Runs one turn in a new session, with no more rights than this one. Gives a `TurnEnd`.
         Child { title: String, prompt: String, settings: Settings },
     }

@@ -32,6 +32,7 @@ pub(crate) struct Config {
     pub max_cost: Option<f64>,
     pub retries: Option<u32>,
     pub retry_delay_ms: Option<u64>,
+    pub checkpoint_quota_mb: Option<u32>,
     pub allow: Vec<Right>,
     pub disabled_plugins: Vec<String>,
     pub providers: BTreeMap<String, Preset>,

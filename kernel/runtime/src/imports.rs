@@ -1,6 +1,7 @@
 //! The host's side of the plugin API: one file for each interface, which checks the grant and calls a capability.
 
 mod fs;
+mod git;
 mod host;
 mod http;
 pub(crate) mod process;
@@ -24,6 +25,7 @@ mod bindings {
             import papr:plugin/fs@0.1.0;
             import papr:plugin/process@0.1.0;
             import papr:plugin/http@0.1.0;
+            import papr:plugin/git@0.1.0;
             import papr:plugin/storage@0.1.0;
             import papr:plugin/sessions@0.1.0;
             import papr:plugin/inbox@0.1.0;
@@ -45,6 +47,7 @@ pub(crate) fn link(linker: &mut Linker<Guest>) -> wasmtime::Result<()> {
     wit::fs::add_to_linker::<_, Data>(linker, |guest| guest)?;
     wit::process::add_to_linker::<_, Data>(linker, |guest| guest)?;
     wit::http::add_to_linker::<_, Data>(linker, |guest| guest)?;
+    wit::git::add_to_linker::<_, Data>(linker, |guest| guest)?;
     wit::storage::add_to_linker::<_, Data>(linker, |guest| guest)?;
     wit::sessions::add_to_linker::<_, Data>(linker, |guest| guest)?;
     wit::inbox::add_to_linker::<_, Data>(linker, |guest| guest)

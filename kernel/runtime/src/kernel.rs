@@ -113,7 +113,10 @@ impl Kernel {
             Request::SessionStatus(r) => to_value(sessions.get(&r.session)?.status()),
             Request::UpdateSession(r) => to_value(sessions.update(r).await?),
             Request::ForkSession(r) => to_value(sessions.fork(&r.session, r.before)?),
-            Request::DeleteSession(r) => to_value(sessions.delete(&r.session).await?),
+            Request::DeleteSession(r) => {
+                let id = sessions.find(&r.session)?.id;
+                to_value(sessions.delete(&id).await.map(|()| runtime.checkpoints.forget(&id))?)
+            }
             Request::Prompt(r) => {
                 to_value(sessions.get(&r.session)?.prompt(r.content, r.steer, r.output_schema)?)
             }
@@ -162,8 +165,12 @@ impl Kernel {
             Request::SetConfig(r) => to_value(self.configure(&[(r.key, r.value)]).await?),
             Request::TrustStatus(_) => to_value(self.trust(None).await?),
             Request::SetTrust(r) => to_value(self.trust(Some(r.trusted)).await?),
-            Request::Rewind(_) | Request::ListCheckpoints(_) => {
-                return Err(Error::failed("checkpoints are not wired in yet"));
+            Request::Rewind(r) => {
+                to_value(runtime.rewind(&sessions.get(&r.session)?, r.options).await?)
+            }
+            Request::ListCheckpoints(r) => {
+                let id = sessions.find(&r.session)?.id;
+                to_value(runtime.list_checkpoints(id, &sessions.transcript(&r.session)?).await?)
             }
         }?)
     }

@@ -1,6 +1,7 @@
 //! Runs plugins within their grants, and assembles a kernel: the hosts' one entry point.
 
 mod catalog;
+mod checkpoints;
 mod config;
 mod engine;
 mod guest;

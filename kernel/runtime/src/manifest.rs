@@ -26,6 +26,7 @@ pub struct Manifest {
     pub hooks: BTreeMap<HookName, HookFilter>,
     pub fs: fs::Grant,
     pub process: process::Grant,
+    pub git: papr_capabilities::git::Grant,
     pub http: Http,
     pub credentials: BTreeMap<String, Credential>,
     pub sessions: Sessions,
@@ -118,6 +119,7 @@ pub struct Sessions {
     pub model: bool,
     pub compact: bool,
     pub children: bool,
+    pub rewind: bool,
 }
 
 /// A model service. The user's `[providers.NAME]` has the same keys.

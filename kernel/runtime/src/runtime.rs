@@ -5,7 +5,11 @@ use std::{
     sync::{Arc, OnceLock, Weak},
 };
 
-use papr_capabilities::{Places, http};
+use papr_capabilities::{
+    Places,
+    checkpoints::{Checkpoints, Limits},
+    http,
+};
 use papr_compiler::Bundled;
 use papr_core::{Caller, Conversation, Plugins, Session, Sessions};
 use papr_protocol::{
@@ -30,6 +34,7 @@ pub(crate) struct Runtime {
     pub places: Arc<Places>,
     pub trust: Trust,
     pub engine: Engine,
+    pub checkpoints: Arc<Checkpoints>,
     pub http: Arc<http::Client>,
     pub processes: crate::imports::process::BySession,
     pub sessions: OnceLock<Weak<Sessions>>,
@@ -68,13 +73,19 @@ impl Runtime {
         trust_all: bool,
     ) -> Result<Arc<Self>> {
         let (trust, engine) = (Trust::new(&places, trust_all), Engine::default());
-        let loaded = Loaded::new(bundled, &places, &trust, &flags, &engine)?.into();
+        let loaded = Loaded::new(bundled, &places, &trust, &flags, &engine)?;
+        let mut limits = Limits::default();
+        limits.quota =
+            loaded.config.checkpoint_quota_mb.map_or(limits.quota, |mb| u64::from(mb) << 20);
         let (places, http, sessions) = (Arc::new(places), Arc::default(), OnceLock::new());
+        let (checkpoints, loaded) =
+            (Checkpoints::new(places.clone(), limits).into(), loaded.into());
         Ok(Arc::new(Self {
             places,
             processes: Default::default(),
             trust,
             engine,
+            checkpoints,
             http,
             sessions,
             masker: OnceLock::new(),
@@ -303,9 +314,12 @@ impl Plugins for ForCore {
         self.0.processes.narrow().await;
     }
 
-    async fn turn_ended(&self, _session: &Arc<Session>) {}
+    async fn turn_ended(&self, session: &Arc<Session>) {
+        self.0.settle_checkpoints(session, false).await;
+    }
 
     async fn closed(&self, session: &Arc<Session>) {
         self.0.processes.close(session).await;
+        self.0.settle_checkpoints(session, true).await;
     }
 }

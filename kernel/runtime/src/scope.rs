@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use papr_capabilities::{Authority, Change, Scope};
+use papr_capabilities::{Authority, FileChange, Scope};
 use papr_core::Caller;
 use papr_protocol::{Approval, Decision, FileUse, Result, Right};
 
@@ -45,7 +45,15 @@ impl Authority for Call {
         self.caller.used(file);
     }
 
-    async fn before_change(&self, _change: Change<'_>) -> Result<()> {
-        self.caller.session.before_change()
+    async fn before_change(&self, files: &[FileChange<'_>]) -> Result<()> {
+        self.runtime.before_edit(&self.caller.session, files).await
+    }
+
+    async fn before_command(&self, background: bool) -> Result<u64> {
+        self.runtime.before_command(&self.caller.session, background).await
+    }
+
+    async fn after_command(&self, ticket: u64) {
+        self.runtime.after_command(&self.caller.session, ticket).await;
     }
 }

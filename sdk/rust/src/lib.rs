@@ -19,6 +19,7 @@
 
 mod exports;
 pub mod fs;
+pub mod git;
 pub mod host;
 pub mod http;
 pub mod inbox;

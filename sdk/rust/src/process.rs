@@ -14,6 +14,8 @@ pub struct Finished {
     pub code: i32,
     pub stdout: String,
     pub stderr: String,
+    /// What the sandbox refused it, each as the right that would allow it.
+    pub blocked: Vec<String>,
 }
 
 impl Command {
@@ -56,6 +58,7 @@ impl Command {
                     code: exit.code,
                     stdout: text(&stdout),
                     stderr: text(&stderr),
+                    blocked: exit.blocked,
                 });
             }
             let Some(left) = deadline.checked_duration_since(Instant::now()) else {

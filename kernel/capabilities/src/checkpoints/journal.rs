@@ -50,8 +50,15 @@ pub struct Rewind {
     pub changes: Vec<Change>,
     pub reverts: Vec<usize>,
     pub undoes: Option<usize>,
-    /// The log entry at which the conversation stood, if it was rewound.
-    pub head: Option<u64>,
+    pub set_aside: Option<SetAside>,
+}
+
+/// The part of the conversation that a rewind takes out.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct SetAside {
+    /// The log's last entry before the rewind, to which an undo returns.
+    pub head: u64,
+    pub messages: usize,
 }
 
 pub fn append(journal: &Path, line: &Line) -> Result<()> {

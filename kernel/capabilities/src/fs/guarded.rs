@@ -54,6 +54,20 @@ pub fn closes(places: &Places, guard: &Path, real: &Path) -> bool {
     real.starts_with(guard) && (guard.starts_with(workspace) || !real.starts_with(workspace))
 }
 
+pub fn is_closed(places: &Arc<Places>, real: &Path) -> bool {
+    closed(places).iter().any(|(guard, _)| closes(places, guard, real))
+}
+
+/// Each guard that writing these files would pass.
+pub fn guarded_among(places: &Arc<Places>, files: &[PathBuf]) -> Vec<Guard> {
+    let closed = closed(places);
+    let guards = files.iter().flat_map(|real| {
+        let shut = closed.iter().filter(|(guard, _)| closes(places, guard, real));
+        shut.cloned().chain(write_guards(places, real))
+    });
+    guards.collect::<std::collections::BTreeSet<_>>().into_iter().collect()
+}
+
 /// The gitdirs and agent settings that `real` is, or is in.
 pub fn write_guards(places: &Places, real: &Path) -> Vec<Guard> {
     const GIT: &str = "git's own data, which only git commands may change";

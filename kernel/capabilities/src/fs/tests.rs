@@ -44,7 +44,13 @@ impl Authority for Session {
 
     fn used(&self, _: FileUse) {}
 
-    async fn before_change(&self, _: crate::Change<'_>) -> Result<()> {
+    async fn before_command(&self, _: bool) -> Result<u64> {
+        Ok(0)
+    }
+
+    async fn after_command(&self, _: u64) {}
+
+    async fn before_change(&self, _: &[crate::FileChange<'_>]) -> Result<()> {
         self.at_barrier.lock().take().into_iter().for_each(|act| act());
         Ok(())
     }

@@ -53,7 +53,11 @@ pub async fn write(scope: &Scope, grant: &Grant, changes: Vec<Change>) -> Result
         let compare = move || compare(real, shown, original, change, seen);
         let (replacement, hash) =
             by_size(size, compare).await.map_err(|error| error.about(&path))?;
-        uses.push(FileUse { path, written: true, hash });
+        uses.push(FileUse {
+            path,
+            written: replacement.before() != replacement.after.as_deref(),
+            hash,
+        });
         replacements.push(replacement);
     }
 
@@ -66,7 +70,7 @@ pub async fn write(scope: &Scope, grant: &Grant, changes: Vec<Change>) -> Result
                 after: file.after.as_deref(),
             })
             .collect();
-        scope.authority.before_change(crate::Change::Files(&files)).await?;
+        scope.authority.before_change(&files).await?;
         let size = files.iter().filter_map(|file| file.after).map(|bytes| bytes.len() as u64).sum();
         by_size(size, move || replace::all(replacements)).await?;
     }

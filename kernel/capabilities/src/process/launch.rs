@@ -12,10 +12,17 @@ use papr_sandbox::{Isolation, Protection, Sandbox};
 use tokio::sync::Mutex;
 
 use super::{
-    Command, Grant, blocked::Detective, environment, files::Files, gate::Gate, loopback::Loopback,
-    packages::Packages, proxy, running::Process,
+    Command, Grant,
+    blocked::Detective,
+    environment,
+    files::Files,
+    gate::Gate,
+    loopback::Loopback,
+    packages::Packages,
+    proxy,
+    running::{Process, Watch},
 };
-use crate::{Change, Scope, fs::path};
+use crate::{Scope, fs::path, scope::Ticket};
 
 /// Linux takes no longer argument or variable.
 const LONGEST_WORD: usize = 128 * 1024 - 1;
@@ -85,10 +92,12 @@ impl Launcher {
             detective = Some(Detective::new(places, &spec, offline));
         }
         spec.env.extend(grant.env.clone().into_iter().chain(command.env.iter().cloned()));
-        if held.may_write || !confined {
-            scope.authority.before_change(Change::Command).await?;
-        }
-        Process::start(scope, &command, spec, site, gate, proxy, detective).await
+        let ticket = match held.may_write || !confined {
+            true => Some(Ticket::take(scope, command.background).await?),
+            false => None,
+        };
+        let watch = Watch { gate, proxy, detective, ticket };
+        Process::start(scope, &command, spec, site, watch).await
     }
 
     async fn site(&self, scope: &Scope, isolation: Isolation) -> io::Result<Arc<Site>> {

@@ -23,7 +23,7 @@ use tokio::{
 use super::{
     Channel, Command, Exit, Output, blocked::Detective, gate::Gate, launch::Site, loopback::Server,
 };
-use crate::Scope;
+use crate::{Scope, scope::Ticket};
 
 /// The most unread output that is kept of each channel. Older bytes are dropped.
 const KEPT_BYTES: usize = 4 << 20;
@@ -66,7 +66,16 @@ pub struct Process {
     task: AbortHandle,
 }
 
+/// What accompanies a process while it runs.
+pub struct Watch {
+    pub gate: Arc<Gate>,
+    pub proxy: Option<Server>,
+    pub detective: Option<Detective>,
+    pub ticket: Option<Ticket>,
+}
+
 struct Watcher {
+    ticket: parking_lot::Mutex<Option<Ticket>>,
     state: watch::Sender<State>,
     orders: Mutex<Orders>,
     /// Standard output, and standard error unless it is merged into that.
@@ -83,9 +92,7 @@ impl Process {
         command: &Command,
         spec: papr_sandbox::Command,
         site: Arc<Site>,
-        gate: Arc<Gate>,
-        proxy: Option<Server>,
-        detective: Option<Detective>,
+        Watch { gate, proxy, detective, ticket }: Watch,
     ) -> Result<Self> {
         let (input, stdin) = match command.stdin {
             true => io::pipe().and_then(|(theirs, ours)| {
@@ -106,6 +113,7 @@ impl Process {
         let watcher = Arc::new(Watcher {
             state,
             orders: orders.into(),
+            ticket: ticket.into(),
             pipes,
             site,
             gate,
@@ -200,7 +208,7 @@ impl Watcher {
             () = async { pumps.await; std::future::pending().await } => {}
         }
         // With no report of its exit, its supervisor was killed, and it was too.
-        self.end(128 + libc::SIGKILL);
+        self.end(128 + libc::SIGKILL).await;
         self.state.send_modify(|state| state.gone = true);
     }
 
@@ -264,7 +272,7 @@ impl Watcher {
                     }
                 }
                 Some(Report::Undone(paths)) => self.undone(paths),
-                Some(Report::Exited { code }) => self.end(code),
+                Some(Report::Exited { code }) => self.end(code).await,
                 Some(_) => {}
                 None => return,
             }
@@ -315,9 +323,13 @@ impl Watcher {
         }
     }
 
-    fn end(&self, code: i32) {
+    async fn end(&self, code: i32) {
         if self.state.borrow().exit.is_some() {
             return;
+        }
+        let ticket = self.ticket.lock().take();
+        if let Some(ticket) = ticket {
+            ticket.give_back().await;
         }
         self.drain();
         self.state.send_modify(|state| {

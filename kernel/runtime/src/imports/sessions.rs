@@ -66,15 +66,17 @@ async fn answer(
         | SessionCall::Note { .. }
         | SessionCall::LastNote { .. }
         | SessionCall::Notice { .. } => Ok(()),
-        SessionCall::Transcript { .. } | SessionCall::Window | SessionCall::FullOutput { .. } => {
-            plugin.require(grant.log, "[sessions] log = true")
-        }
+        SessionCall::Transcript { .. }
+        | SessionCall::Window
+        | SessionCall::Checkpoints
+        | SessionCall::FullOutput { .. } => plugin.require(grant.log, "[sessions] log = true"),
         SessionCall::Tools => plugin.require(!grant.tools.is_empty(), "[sessions] tools = [\"*\"]"),
         SessionCall::CallTool { name, .. } => plugin
             .require(lists_tool(&grant.tools, name), &format!("[sessions] tools = [\"{name}\"]")),
         SessionCall::Commands => plugin.require(grant.commands, "[sessions] commands = true"),
         SessionCall::Complete { .. } => plugin.require(grant.model, "[sessions] model = true"),
         SessionCall::Compact { .. } => plugin.require(grant.compact, "[sessions] compact = true"),
+        SessionCall::Rewind(_) => plugin.require(grant.rewind, "[sessions] rewind = true"),
         SessionCall::Child { .. } => plugin.require(grant.children, "[sessions] children = true"),
     }?;
     Ok(match call {
@@ -117,6 +119,12 @@ async fn answer(
             to_string(&caller.complete(model, system, prompt, output_tokens).await?)
         }
         SessionCall::Compact { request } => to_string(&session.compact(request).await?),
+        SessionCall::Checkpoints => to_string(
+            &runtime
+                .list_checkpoints(session.id().into(), &session.transcript(0, &["user"])?)
+                .await?,
+        ),
+        SessionCall::Rewind(options) => to_string(&runtime.rewind(session, options).await?),
         SessionCall::Child { title, prompt, mut settings } => {
             // A child's calls are made for the plugin, so it has only the tools that the plugin may call.
             settings.tools = Some(match settings.tools {

@@ -97,7 +97,7 @@ impl Desk {
     fn rewind_with(&self, seq: u64, options: RewindOptions) -> Rewound {
         let turn = Turn { seq, ..self.turn.clone() };
         self.checkpoints
-            .rewind(&Target { turn: &turn, head: 0, writing_turns: &[] }, &options)
+            .rewind(&Target { turn: &turn, set_aside: None, writing_turns: &[] }, &options)
             .unwrap()
     }
 
