@@ -11,6 +11,7 @@ mod plugins;
 mod probe;
 mod providers;
 mod rewind;
+mod providers;
 mod run;
 mod secrets;
 mod serve;

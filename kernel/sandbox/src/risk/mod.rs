@@ -105,9 +105,11 @@ pub fn assess(argv: &[String], context: &Context) -> Option<Risk> {
     }
     let (step, worst) = found.iter().min_by_key(|(_, finding)| finding.contained)?;
     let kind = worst.kind.as_ref().filter(|_| found.len() == 1);
+    let subject =
+        if step.words.join(" ") == command_line(argv) { "It".into() } else { step.shown() };
     Some(Risk {
         class: worst.class,
-        reason: format!("{} {}", step.shown(), worst.effect),
+        reason: format!("{subject} {}", worst.effect),
         contained: worst.contained,
         need,
         wider: kind.map(|kind| Right::Command(format!("{kind} {ANY}"))).into_iter().collect(),

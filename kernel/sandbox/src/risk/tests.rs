@@ -166,7 +166,7 @@ fn the_reason_names_the_part_at_fault() {
     assert_eq!(risk.reason, "`git push origin main` changes a remote repository");
     assert_eq!(risk.wider, [Right::Command("git push ...".into())]);
     let risk = project.assess("rm data/app.db", &[]).unwrap();
-    assert_eq!(risk.reason, "`rm data/app.db` removes data/app.db, which no checkpoint holds");
+    assert_eq!(risk.reason, "It removes data/app.db, which no checkpoint holds");
 }
 
 #[test]
