@@ -1,5 +1,7 @@
 //! The runtime: a plugin stays within its grant, a broken one costs one call, and the API's hard cases work.
 
+use std::sync::atomic::Ordering::SeqCst;
+
 use papr_test_kit::{Gate, Model, Output, Response, Server, Turn, json, wait_until};
 
 use crate::probe::{act, probe, with_probe};
@@ -258,11 +260,12 @@ fn read_only_calls_overlap_while_the_others_keep_their_order() {
 
 #[test]
 fn one_service_takes_two_overlapping_calls_of_which_one_is_cancelled() {
-    let gate = Gate::new();
-    let held = gate.clone();
-    let server = Server::new(move |request| match request.path.as_str() {
-        "/kept" => Response::text("kept").wait(&held),
-        _ => Response::text("").wait(&Gate::new()),
+    // Nothing is answered until a third request comes.
+    let released = std::sync::atomic::AtomicBool::new(false);
+    let server = Server::new(move |request| {
+        released.fetch_or(request.path == "/release", SeqCst);
+        wait_until(|| released.load(SeqCst));
+        Response::text(&request.path[1..])
     });
     let papr = with_probe(&format!("service = true\n[http]\norigins = [\"{}\"]", server.url("")));
     let mut rpc = papr.serve(&[]);
@@ -272,10 +275,13 @@ fn one_service_takes_two_overlapping_calls_of_which_one_is_cancelled() {
     wait_until(|| server.requests().len() == 2);
     rpc.call("request/cancel", json!({"id": dropped}));
     assert_eq!(rpc.finish(dropped).unwrap_err()["code"], -32800);
-    gate.open();
+    rpc.call(
+        "tools/call",
+        json!({"name": "probe", "arguments": act("get", server.url("/release"))}),
+    );
     assert_eq!(rpc.finish(kept).unwrap()["content"][0]["text"], "kept");
     let stats = json!({"plugin": "probe", "method": "probe", "params": act("stats", "")});
-    assert_eq!(rpc.call("plugin/call", stats.clone()), json!({"requests": 3, "cancels": 1}));
+    assert_eq!(rpc.call("plugin/call", stats.clone()), json!({"requests": 4, "cancels": 1}));
 
     // A crash fails the call at hand, and the next one starts the service again.
     let crashed =

@@ -293,8 +293,8 @@ fn kills_at_random_moments_leave_whole_files_and_a_session_that_goes_on() {
 
 #[test]
 fn a_log_that_cannot_be_written_stops_the_turn_before_any_change_and_loses_nothing() {
-    let big = Turn::text("x".repeat(3 << 20))
-        .and_call("write", json!({"path": "a.txt", "content": "changed"}));
+    let big = Turn::call("write", json!({"path": "a.txt", "content": "changed"}))
+        .reasoning("x".repeat(3 << 20));
     let model = Model::new([Turn::text("First."), big, Turn::text("Hm."), Turn::text("Done.")]);
     let papr = papr().with(&model).env("PAPR_CONTEXT_TOKENS", "9000000");
     papr.run(&["run", "first"]).ok();
@@ -305,11 +305,7 @@ fn a_log_that_cannot_be_written_stops_the_turn_before_any_change_and_loses_nothi
         papr_test_kit::Running::new(limited.args(["-c", script, env!("CARGO_BIN_EXE_papr")]))
             .wait();
     let said = output.failed(1);
-    assert!(
-        said.contains("could not be saved") && said.contains("Free some disk space"),
-        "{}",
-        &said[said.len().saturating_sub(500)..]
-    );
+    assert!(said.contains("could not be saved") && said.contains("Free some disk space"), "{said}");
     assert!(!papr.exists("a.txt"));
     papr.run(&["run", "--continue", "third"]).ok();
     assert_eq!(model.last_request().assistant_texts(), ["First."]);
