@@ -69,6 +69,7 @@ set_up_tests() {
   set_up_build
   packages node:nodejs npm:npm python3:python3 openssl:openssl ssh-keygen:openssh-client
   python3 -c 'import ensurepip' 2>/dev/null || packages /none:python3-venv
+  npm_packages @modelcontextprotocol/{server-everything@2026.8.31,server-filesystem@2026.8.31,conformance@0.1.16,client@2.6.0,server@2.6.0}
 }
 
 build() {

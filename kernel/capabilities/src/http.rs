@@ -31,7 +31,8 @@ pub struct Grant {
     pub credentials: Vec<Credential>,
 }
 
-/// A secret, and the only origin that it is ever sent to.
+/// A secret, and the only origin that it is ever sent to. Several of one name are all sent, and the last is the
+/// one that is starred out of the answer.
 #[derive(Clone)]
 pub struct Credential {
     pub name: String,
@@ -72,7 +73,7 @@ pub fn parse_url(text: &str) -> Result<Url> {
     }
 }
 
-fn is_loopback(url: &Url) -> bool {
+pub fn is_loopback(url: &Url) -> bool {
     match url.host() {
         Some(Host::Domain(name)) => name == "localhost",
         Some(Host::Ipv4(address)) => address.is_loopback(),
@@ -133,20 +134,17 @@ impl Client {
             }
             headers.append(name, value);
         }
-        let credential = grant
-            .credentials
-            .iter()
-            .find(|held| Some(&held.name) == request.credential.as_ref())
-            .cloned();
+        let named = |held: &&Credential| Some(&held.name) == request.credential.as_ref();
+        let credentials: Vec<_> = grant.credentials.iter().filter(named).cloned().collect();
         let (client, grant) =
             (self.clone(), Grant { origins: grant.origins.clone(), credentials: Vec::new() });
         let (head_sender, head) = oneshot::channel();
         let (chunk_sender, chunks) = mpsc::channel(WAITING_CHUNKS);
-        let secret =
-            credential.as_ref().and_then(|held| held.value.rsplit(' ').next()).map(str::to_owned);
+        let secret = credentials.last();
+        let secret = secret.and_then(|held| held.value.rsplit(' ').next()).map(str::to_owned);
         let idle_timeout = request.idle_timeout;
         let task = tokio::spawn(async move {
-            let sending = Sending { method, url, headers, credential, body: request.body };
+            let sending = Sending { method, url, headers, credentials, body: request.body };
             let mut response = match client.follow(&grant, sending).await {
                 Ok(response) => response,
                 Err(error) => return drop(head_sender.send(Err(error))),
@@ -180,12 +178,10 @@ impl Client {
 
     async fn follow(&self, grant: &Grant, mut sending: Sending) -> Result<reqwest::Response> {
         for _ in 0..MAX_REDIRECTS {
-            let Sending { method, url, headers, credential, body } = &mut sending;
+            let Sending { method, url, headers, credentials, body } = &mut sending;
             let mut request =
                 self.for_url(url)?.request(method.clone(), url.clone()).headers(headers.clone());
-            if let Some(credential) =
-                credential.as_ref().filter(|credential| credential.origin == url.origin())
-            {
+            for credential in credentials.iter().filter(|held| held.origin == url.origin()) {
                 let (name, mut value) = header(&credential.header, &credential.value)?;
                 value.set_sensitive(true);
                 request = request.header(name, value);
@@ -222,7 +218,7 @@ struct Sending {
     method: Method,
     url: Url,
     headers: HeaderMap,
-    credential: Option<Credential>,
+    credentials: Vec<Credential>,
     body: Vec<Bytes>,
 }
 

@@ -43,6 +43,11 @@ pub enum Command {
         #[command(subcommand)]
         action: Option<connect::Models>,
     },
+    /// MCP servers, whose tools the agent can use
+    Mcp {
+        #[command(subcommand)]
+        action: Option<crate::mcp::Action>,
+    },
     /// Read or change config.toml
     #[command(subcommand)]
     Config(config::Config),

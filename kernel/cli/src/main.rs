@@ -5,6 +5,7 @@ mod connect;
 mod console;
 mod doctor;
 mod flags;
+mod mcp;
 mod prompt;
 mod report;
 mod rewind;
@@ -97,6 +98,7 @@ async fn dispatch(kernel: &Kernel, command: Command, flags: &Flags) -> Result<Ex
         Command::Rights { action } => {
             config::rights(kernel, action.unwrap_or_default(), flags).await
         }
+        Command::Mcp { action } => mcp::mcp(kernel, action.unwrap_or_default(), flags).await,
         Command::Trust(trust) => config::trust(kernel, trust, flags).await,
         Command::Serve(serve) => serve::serve(kernel, serve).await,
         Command::Doctor | Command::Completions { .. } => unreachable!("these need no kernel"),

@@ -116,6 +116,18 @@ requests! {
     "config/get" GetConfig { key: Option<String> } -> Value;
     /// Sets a key of the user's configuration; null removes it.
     "config/set" SetConfig { key: String, value: Value } -> ();
+    /// The MCP servers of the user's mcp.json and the project's .mcp.json. It starts none of them.
+    "mcp/list" ListServers {} -> Vec<Server>;
+    /// Saves a server in the user's mcp.json. `entry` is as that file has it, and is laid over the preset, if one is named.
+    "mcp/add" AddServer { name: String, preset: Option<String>, #[serde(default)] entry: Value } -> Server;
+    /// Removes one of the user's servers, and forgets its login.
+    "mcp/remove" RemoveServer { name: String } -> ();
+    /// Connects, and gives the tools that its entry lets through.
+    "mcp/test" TestServer { name: String } -> Vec<ToolSpec>;
+    /// Begins an OAuth login, and gives the address that the user must open in a browser.
+    "mcp/login" StartLogin { name: String } -> String;
+    /// Answers once the browser has come back and the tokens are saved.
+    "mcp/await_login" AwaitLogin { name: String } -> ();
     "trust/status" TrustStatus {} -> Trust;
     /// Trusts the project's files as they are now, or takes that back.
     "trust/set" SetTrust { trusted: bool } -> Trust;
@@ -136,6 +148,19 @@ wire! {
         pub needs_key: bool,
         pub has_key: bool,
         pub current: bool,
+    }
+
+    pub struct Server {
+        pub name: String,
+        /// Its entry is in the project's file, not the user's.
+        pub project: bool,
+        /// Its command or origin, without secrets.
+        pub target: String,
+        /// Why it is not in use.
+        pub off: Option<String>,
+        pub permission_mode: String,
+        /// What its process has beyond the sandbox's defaults.
+        pub rights: Vec<Right>,
     }
 
     pub struct Trust {

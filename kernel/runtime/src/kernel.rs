@@ -95,7 +95,7 @@ impl Kernel {
     /// Closes every session, stops every child process, and writes what is left to disk.
     pub async fn shut_down(&self) -> Result<()> {
         let saved = self.sessions.shut_down().await;
-        stop_services(&self.runtime.loaded()).await;
+        stop_services(&self.runtime, &self.runtime.loaded()).await;
         saved
     }
 
@@ -163,6 +163,12 @@ impl Kernel {
             }
             Request::GetConfig(r) => Ok(config::get(places, r.key.as_deref())?),
             Request::SetConfig(r) => to_value(self.configure(&[(r.key, r.value)]).await?),
+            Request::ListServers(_) => to_value(runtime.list_servers()?),
+            Request::AddServer(r) => to_value(runtime.add_server(r).await?),
+            Request::RemoveServer(r) => to_value(runtime.remove_server(&r.name).await?),
+            Request::TestServer(r) => to_value(runtime.test_server(&r.name).await?),
+            Request::StartLogin(r) => to_value(runtime.start_login(&r.name).await?),
+            Request::AwaitLogin(r) => to_value(runtime.await_login(&r.name).await?),
             Request::TrustStatus(_) => to_value(self.trust(None).await?),
             Request::SetTrust(r) => to_value(self.trust(Some(r.trusted)).await?),
             Request::Rewind(r) => {

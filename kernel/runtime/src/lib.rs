@@ -18,6 +18,7 @@ mod plugin;
 mod provider;
 mod runtime;
 mod scope;
+mod servers;
 mod service;
 mod trust;
 

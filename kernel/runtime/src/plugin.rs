@@ -26,6 +26,8 @@ pub(crate) struct Plugin {
     pub code: Arc<Code>,
     pub storage: Mutex<Option<Storage>>,
     pub service: Mutex<Option<Service>>,
+    /// For a server's instance: the one command or address that it can reach.
+    pub endpoint: Option<Arc<crate::servers::Endpoint>>,
 }
 
 /// Shared by all instances of a generic component.
@@ -77,6 +79,7 @@ impl Plugin {
             code,
             storage: Mutex::default(),
             service: Mutex::default(),
+            endpoint: None,
         }
     }
 

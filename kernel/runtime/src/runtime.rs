@@ -27,6 +27,7 @@ use crate::{
     imports::wit::inbox::Purpose,
     plugin::Plugin,
     provider::Talk,
+    servers::Servers,
     trust::Trust,
 };
 
@@ -48,6 +49,7 @@ pub(crate) struct Runtime {
 pub(crate) struct Loaded {
     pub config: Config,
     pub catalog: Catalog,
+    pub servers: Servers,
     pub resolved: Mutex<HashMap<Option<String>, Model>>,
 }
 
@@ -60,8 +62,9 @@ impl Loaded {
         engine: &Engine,
     ) -> Result<Arc<Self>> {
         let config = Config::load(places, trust, flags)?;
-        let catalog = Catalog::load(bundled, places, &config, engine)?;
-        Ok(Arc::new(Self { config, catalog, resolved: Mutex::default() }))
+        let mut catalog = Catalog::load(bundled, places, &config, engine)?;
+        let servers = Servers::load(places, trust, &config, &mut catalog);
+        Ok(Arc::new(Self { config, catalog, servers, resolved: Mutex::default() }))
     }
 }
 
@@ -100,11 +103,11 @@ impl Runtime {
     }
 
     /// Reads the configuration and the plugins again. Running calls finish with the old ones.
-    pub async fn reload(&self) -> Result<()> {
+    pub async fn reload(self: &Arc<Self>) -> Result<()> {
         let loaded =
             Loaded::new(self.bundled, &self.places, &self.trust, &self.flags, &self.engine)?;
         let old = std::mem::replace(&mut *self.loaded.write(), loaded);
-        stop_services(&old).await;
+        stop_services(self, &old).await;
         Ok(())
     }
 
@@ -114,12 +117,16 @@ impl Runtime {
 
     /// A caller outside of any conversation.
     pub fn detached(&self) -> Result<Caller> {
+        self.detached_with(self.default_settings())
+    }
+
+    pub fn detached_with(&self, settings: Settings) -> Result<Caller> {
         let sessions = self
             .sessions
             .get()
             .and_then(Weak::upgrade)
             .ok_or_else(|| Error::failed("Papr is shutting down"))?;
-        Ok(Caller::new(&sessions.detached(self.default_settings())))
+        Ok(Caller::new(&sessions.detached(settings)))
     }
 
     pub async fn call_method(
@@ -195,8 +202,9 @@ impl Runtime {
     }
 }
 
-pub(crate) async fn stop_services(loaded: &Loaded) {
-    for plugin in &loaded.catalog.plugins {
+pub(crate) async fn stop_services(runtime: &Arc<Runtime>, loaded: &Loaded) {
+    loaded.servers.close(runtime).await;
+    for plugin in loaded.catalog.plugins.iter().chain(loaded.servers.plugins()) {
         let home = plugin.service.lock().take().map(|service| service.home.clone());
         if let Some(home) = home {
             home.session.close().await;
@@ -227,7 +235,7 @@ impl Plugins for ForCore {
                 .filter(|prefix| name.is_none_or(|name| name.starts_with(*prefix)))?;
             Some(async move { (plugin, self.0.discover(plugin, caller, prefix).await) })
         });
-        let mut tools = Vec::new();
+        let mut tools = loaded.servers.tools(&self.0, caller, name).await?;
         for (plugin, found) in futures::future::join_all(searches.collect::<Vec<_>>()).await {
             match found {
                 Ok(found) => tools.extend(found),
@@ -246,6 +254,9 @@ impl Plugins for ForCore {
         name: &str,
         arguments: &Value,
     ) -> Result<ToolOutput> {
+        if let Some(server) = self.0.loaded().servers.with_tool(name).cloned() {
+            return self.0.masked(server.call(&self.0, caller, name, arguments).await);
+        }
         let plugin = self.0.loaded().catalog.with_tool(name)?.clone();
         let output = match plugin.manifest.service {
             true => {

@@ -9,7 +9,7 @@ use std::{
 };
 
 use papr_core::Caller;
-use papr_protocol::{Error, Result};
+use papr_protocol::{Error, Mode, Result, Settings};
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -106,7 +106,11 @@ impl Runtime {
         if let Some(service) = service.as_ref().filter(|service| !service.letters.is_closed()) {
             return Ok(service.letters.clone());
         }
-        let home = self.detached()?;
+        let home = match plugin.endpoint {
+            // Which sessions may use a server's process is settled by the instance that they are given.
+            Some(_) => self.detached_with(Settings { mode: Mode::Agent, ..Settings::default() })?,
+            None => self.detached()?,
+        };
         let mut instance = Instance::new(self, plugin, &home)?;
         let (sender, letters) = mpsc::unbounded_channel();
         let guest = instance.guest();
@@ -152,6 +156,15 @@ impl Inbox {
 }
 
 impl Guest {
+    /// Ends when nobody waits any more for the request that a service acts for. Whatever blocks the service for one
+    /// request must end with this, or it would hold up all the others.
+    pub async fn abandoned(&mut self) {
+        match self.inbox.as_mut().and_then(|inbox| inbox.open.get_mut(&inbox.acting_for?)) {
+            Some(open) => open.answer.closed().await,
+            None => std::future::pending().await,
+        }
+    }
+
     /// Takes a request off the books. Its session's rights go with it.
     fn settle(&mut self, id: u64) -> Option<Open> {
         let inbox = self.inbox.as_mut()?;

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use papr_protocol::{Error, Result};
 
+pub use crate::provider::Events;
 pub use crate::wit::http::{Buffer, Part};
 use crate::{host::Handle, wit::http};
 

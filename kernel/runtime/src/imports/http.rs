@@ -67,7 +67,7 @@ impl wit::http::Host for Guest {
                 }
             }
         }
-        let request = http::Request {
+        let mut request = http::Request {
             method,
             url,
             headers,
@@ -75,6 +75,9 @@ impl wit::http::Host for Guest {
             idle_timeout: Duration::from_millis(idle_timeout_ms),
             body,
         };
+        if let Some(endpoint) = &self.plugin.endpoint {
+            grant = endpoint.address(&self.runtime.http, &mut request).await?;
+        }
         let exchange = self.runtime.http.send(&grant, request)?;
         Ok(self.add_handle(Handle::Exchange(Box::new(exchange)))?)
     }

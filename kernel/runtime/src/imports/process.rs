@@ -84,8 +84,12 @@ impl wit::process::Host for Guest {
         let Command { argv, folder, env, stdin, merge_output, background, needs } = command;
         self.runtime.prepare_masks(&self.plugin, &argv)?;
         let needs = needs.iter().map(|need| need.parse()).collect::<Result<_>>()?;
-        let command =
+        let mut command =
             process::Command { argv, folder, env, stdin, merge_output, background, needs };
+        if let Some((endpoint, inbox)) = self.plugin.endpoint.as_ref().zip(self.inbox.as_ref()) {
+            // All sessions share a server, so it must not end with the one that first needed it.
+            (command, self.caller) = (endpoint.command()?, inbox.home.clone());
+        }
         if self.handles.len() >= MAX_HANDLES / 2 {
             let plugin = &self.plugin.name;
             self.handles.retain(|id, handle| match handle {
@@ -114,7 +118,12 @@ impl wit::process::Host for Guest {
 
     async fn write(&mut self, handle: u64, bytes: Option<Vec<u8>>) -> Answer<()> {
         let processes = self.processes(Some(handle));
-        Ok(processes.write(&self.plugin.name, handle, bytes.as_deref()).await?)
+        let plugin = self.plugin.name.clone();
+        tokio::select! {
+            biased;
+            written = processes.write(&plugin, handle, bytes.as_deref()) => Ok(written?),
+            () = self.abandoned() => Err(papr_protocol::Error::timeout("The process is not reading its input").into()),
+        }
     }
 
     async fn status(&mut self, handle: u64) -> Answer<Option<Exit>> {

@@ -16,6 +16,10 @@ impl wit::ui::Host for Guest {
     }
 
     async fn ask(&mut self, question: String) -> Option<Vec<String>> {
-        self.caller.ask(serde_json::from_str(&question).ok()?).await
+        let (caller, question) = (self.caller.clone(), serde_json::from_str(&question).ok()?);
+        tokio::select! {
+            answer = caller.ask(question) => answer,
+            () = self.abandoned() => None,
+        }
     }
 }

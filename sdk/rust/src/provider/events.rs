@@ -1,8 +1,13 @@
 //! Cuts a stream of bytes into server-sent events.
 
-/// Only the data is kept, since every model service repeats an event's name inside it.
+/// Events' names are not kept, since services repeat them in the data.
 #[derive(Default)]
-pub(super) struct Events {
+pub struct Events {
+    /// The id of the last whole event that had one, from which a lost stream can be resumed.
+    pub last_id: Option<String>,
+    /// How long the server asks clients to wait before they reconnect.
+    pub retry_ms: Option<u64>,
+    coming_id: Option<String>,
     /// The start of a line whose end has not come.
     line: Vec<u8>,
     /// The event's data lines so far, each with a line feed after it.
@@ -57,6 +62,11 @@ impl Events {
                 data => event(&super::text::decode(data))?,
             }
             self.data.clear();
+            self.last_id = self.coming_id.take().or(self.last_id.take());
+        } else if let Some(id) = line.strip_prefix(b"id:") {
+            self.coming_id = Some(super::text::decode(id.trim_ascii()).into());
+        } else if let Some(ms) = line.strip_prefix(b"retry:") {
+            self.retry_ms = super::text::decode(ms.trim_ascii()).parse().ok();
         }
         Ok(())
     }

@@ -18,6 +18,7 @@ use papr_protocol::{Failure, FailureKind, Item, Model, Reply, Result, Round, Set
 pub use self::{
     calls::{CallIds, ToolNames, arguments_of, schema_of, valid_arguments},
     envelope::Envelope,
+    events::Events,
     failure::stream_error,
     history::History,
     service::{Decoder, Flow, Live, Service, parse},
