@@ -27,6 +27,8 @@ pub fn image(path: &str, bytes: &[u8], size: u64) -> Option<Result<(Part, String
     if size > MAX_BYTES {
         return Some(Err(too_large(format!("{size} bytes, over the limit of {MAX_BYTES}"))));
     }
+    let mended = (format == "png").then(|| without_damaged_extras(bytes));
+    let bytes = mended.as_deref().unwrap_or(bytes);
     let sides = imagesize::blob_size(bytes)
         .ok()
         .filter(|sides| sides.width.min(sides.height) > 0 && is_whole(bytes));
@@ -45,22 +47,27 @@ pub fn image(path: &str, bytes: &[u8], size: u64) -> Option<Result<(Part, String
     Some(Ok((part, summary)))
 }
 
+/// Each whole chunk of a PNG, from its length to its checksum, and whether that is right.
+fn png_chunks(bytes: &[u8]) -> impl Iterator<Item = (&[u8], bool)> {
+    let mut rest = bytes.get(8..).unwrap_or_default();
+    std::iter::from_fn(move || {
+        let length = u32::from_be_bytes(*rest.first_chunk()?) as usize;
+        let chunk = rest.split_off(..length.saturating_add(12))?;
+        let (checked, checksum) = chunk[4..].split_last_chunk()?;
+        Some((chunk, crc32fast::hash(checked) == u32::from_be_bytes(*checksum)))
+    })
+}
+
+/// Viewers skip a damaged chunk that the picture does not need, such as a colour profile, but some decoders do not.
+fn without_damaged_extras(png: &[u8]) -> Vec<u8> {
+    let kept = png_chunks(png).filter(|(chunk, sound)| *sound || !chunk[4].is_ascii_lowercase());
+    png.get(..8).into_iter().chain(kept.map(|(chunk, _)| chunk)).collect::<Vec<_>>().concat()
+}
+
 /// Every chunk has its checksum, and there is data before the end.
 fn png_is_whole(bytes: &[u8]) -> bool {
-    let (mut rest, mut has_data) = (bytes.get(8..).unwrap_or_default(), false);
-    while let Some((length, tail)) = rest.split_first_chunk()
-        && let Some((chunk, tail)) =
-            tail.split_at_checked((u32::from_be_bytes(*length) as usize).saturating_add(4))
-        && let Some((checksum, tail)) = tail.split_first_chunk()
-        && crc32fast::hash(chunk) == u32::from_be_bytes(*checksum)
-    {
-        if chunk == b"IEND" {
-            return has_data;
-        }
-        has_data |= chunk.starts_with(b"IDAT");
-        rest = tail;
-    }
-    false
+    let mut kinds = png_chunks(bytes).map_while(|(chunk, sound)| sound.then(|| &chunk[4..8]));
+    kinds.any(|kind| kind == b"IDAT") && kinds.any(|kind| kind == b"IEND")
 }
 
 /// An end marker follows the main image's scan. Segments are stepped over, since one may hold a whole thumbnail.

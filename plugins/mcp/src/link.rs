@@ -172,9 +172,10 @@ impl Link {
                 None | Some("complete") => return Ok(result),
                 Some("input_required") => sent = params.clone(),
                 Some(other) => {
-                    return Err(
-                        Error::failed(format!("a result is of the unknown type `{other}`")).into()
-                    );
+                    return Err(Error::failed(format!(
+                        "a result is of the unknown type `{other}`"
+                    ))
+                    .into());
                 }
             }
             for (key, wanted) in result["inputRequests"].as_object().into_iter().flatten() {

@@ -2,7 +2,6 @@
 
 use std::{sync::Arc, time::Duration};
 
-use papr_capabilities::Change;
 use papr_core::Caller;
 use papr_protocol::{Approval, Error, ErrorKind, Mode, Result, Right, ToolSpec};
 use serde::Deserialize;
@@ -163,20 +162,20 @@ impl Server {
         if let Some(approval) = self.approval(caller, name, &arguments, hints, is_repeat) {
             caller.through(&self.plugin.name).approve(approval).await?;
         }
+        let mut checkpoint = None;
         if let Some(call) = call {
             self.unsettled.lock().remove(&call);
             match self.reader {
-                Some(_) => {
-                    crate::scope::of(runtime, &self.plugin, caller)
-                        .authority
-                        .before_change(Change::Command)
-                        .await?
-                }
+                Some(_) => checkpoint = Some(runtime.before_command(&caller.session, false).await?),
                 None => caller.session.before_change()?,
             }
         }
         let mut sent = Sent(self, call);
-        match self.ask(runtime, caller, Purpose::Tool, name, &arguments).await {
+        let answer = self.ask(runtime, caller, Purpose::Tool, name, &arguments).await;
+        if let Some(checkpoint) = checkpoint {
+            runtime.after_command(&caller.session, checkpoint).await;
+        }
+        match answer {
             Err(error)
                 if call.is_some()
                     && matches!(error.kind, ErrorKind::Conflict | ErrorKind::Timeout) =>
