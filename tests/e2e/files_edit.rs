@@ -279,3 +279,16 @@ fn running_out_of_room_leaves_every_file_as_it_was() {
         assert_eq!(names(&papr), ["a", "big", "hard", "twin"]);
     }
 }
+
+#[test]
+fn a_replacement_all_over_a_large_file_is_counted_right() {
+    let papr = papr();
+    papr.write("f", (0..200_000).map(|n| format!("{n}\n")).collect::<String>());
+    let told = papr
+        .tool("edit", json!({"path": "f", "search": "7\n", "replace": "x\n", "replace_all": true}))
+        .ok();
+    assert!(
+        told.starts_with("Changed f in 20000 places (+20000 -20000).") && told.len() < 1000,
+        "{told}"
+    );
+}

@@ -236,3 +236,11 @@ fn glob_and_list_give_sorted_paths() {
     }
     assert!(told(&papr, "list", json!({})).starts_with(".ci/\n.gitignore\nsrc/\n[Only to depth 1"));
 }
+
+#[test]
+fn the_workspaces_gitignore_holds_in_a_subfolder_with_no_repository() {
+    let papr = papr();
+    papr.write(".gitignore", "/web/built\n*.log\n");
+    papr.write("web/built/a", "").write("web/b.log", "").write("web/c", "");
+    assert_eq!(told(&papr, "glob", json!({"query": "*", "path": "web"})), "web/c");
+}

@@ -18,6 +18,7 @@ mod probe;
 mod providers;
 mod providers;
 mod rewind;
+mod providers;
 mod run;
 mod secrets;
 mod serve;

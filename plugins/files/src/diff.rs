@@ -30,7 +30,25 @@ pub fn compare(old: &[&[u8]], new: &[&[u8]]) -> Vec<DiffOp> {
     // Naming the algorithm keeps the library's others out of the component.
     let mut ops = Compact::new(Replace::new(Capture::new()), old, new);
     let Ok(()) = myers::diff_deadline(&mut ops, old, 0..old.len(), new, 0..new.len(), deadline);
-    ops.into_inner().into_inner().into_ops()
+    let ops = ops.into_inner().into_inner().into_ops();
+    let gave_up = deadline.is_some_and(|deadline| Instant::now() >= deadline);
+    if gave_up && old.len() == new.len() { line_by_line(old, new) } else { ops }
+}
+
+/// Exact for the usual cause of a huge diff: a replacement within lines, all over the file.
+fn line_by_line(old: &[&[u8]], new: &[&[u8]]) -> Vec<DiffOp> {
+    let same: Vec<_> = old.iter().zip(new).map(|(old, new)| old == new).collect();
+    let mut next = 0;
+    let runs = same.chunk_by(PartialEq::eq).map(|run| {
+        let (at, len) = (next, run.len());
+        next += len;
+        if run[0] {
+            DiffOp::Equal { old_index: at, new_index: at, len }
+        } else {
+            DiffOp::Replace { old_index: at, old_len: len, new_index: at, new_len: len }
+        }
+    });
+    runs.collect()
 }
 
 pub fn diff(old: &[u8], new: &[u8]) -> Diff {

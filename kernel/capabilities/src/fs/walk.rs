@@ -66,16 +66,21 @@ impl Walker {
         if let Some(pattern) = &tree.glob {
             glob.add(pattern).map_err(Error::invalid)?;
         }
-        // Outside a repository nothing says how far up the ignore files apply, so only those below the root do.
+        // Outside a repository nothing says how far up the ignore files apply, so only the workspace's and those
+        // below the root do.
         let in_repository = root.ancestors().any(|folder| folder.join(".git").exists());
+        let workspace = &scope.places.workspace;
         let mut builder = WalkBuilder::new(&root);
         builder
             .standard_filters(!tree.ignored)
             .hidden(false)
             .require_git(in_repository)
             .parents(in_repository && !tree.ignored)
-            .current_dir(folder)
+            .current_dir(workspace)
             .max_depth(tree.max_depth.map(|depth| depth as usize));
+        if !in_repository && !tree.ignored && root.starts_with(workspace) {
+            builder.add_ignore(workspace.join(".gitignore"));
+        }
         let closed = guarded::closed(&scope.places);
         let below = closed
             .iter()
