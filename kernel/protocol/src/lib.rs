@@ -11,6 +11,8 @@ mod hook;
 mod image;
 mod item;
 mod model;
+// Plugins have no use for what hosts ask.
+#[cfg(not(target_family = "wasm"))]
 pub mod request;
 mod rewind;
 mod session;
