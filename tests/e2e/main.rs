@@ -3,27 +3,25 @@
 // Helpers outside of `#[test]` functions fail a test by panicking, too.
 #![allow(clippy::unwrap_used)]
 
+mod commands;
+mod compaction;
 mod files_edit;
 mod files_policy;
 mod files_read;
 mod git;
+mod instructions;
+mod memory;
 mod plugins;
 mod probe;
 mod providers;
 mod rewind;
-mod providers;
-mod plugins;
-mod probe;
-mod probe;
-mod providers;
-mod providers;
-mod rewind;
-mod providers;
 mod run;
 mod secrets;
 mod serve;
+mod sessions;
 mod setup;
 mod shell;
+mod skills;
 mod todo;
 mod toolbox;
 

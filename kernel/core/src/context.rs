@@ -107,6 +107,7 @@ impl Session {
         self: &Arc<Self>,
         model: &Model,
         request: Option<String>,
+        last_try: bool,
     ) -> Result<(u64, u64)> {
         let (before, fixed, entries) = {
             let window = &self.state.lock().window;
@@ -122,7 +123,7 @@ impl Session {
         }
         // A provider may refuse a request that we think fits, so the budget is also held to what is there.
         let budget = (room * COMPACT_TO / COMPACT_AT).min(entries / 2);
-        let replies = Caller::new(self).hook(&Hook::Compact { budget, request }).await;
+        let replies = Caller::new(self).hook(&Hook::Compact { budget, request, last_try }).await;
         let compaction = replies.into_iter().find_map(|(_, reply)| reply.compaction);
         let compaction =
             compaction.ok_or_else(|| Error::failed("no plugin could shorten the conversation"))?;
@@ -139,7 +140,7 @@ impl Session {
                 "the conversation cannot be compacted from within a tool call",
             ));
         }
-        self.compact_for(&self.resolve_model(None).await?, Some(request)).await
+        self.compact_for(&self.resolve_model(None).await?, Some(request), false).await
     }
 
     fn checked(&self, Compaction { summary, keep_from }: Compaction) -> Result<Compaction> {

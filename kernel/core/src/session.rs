@@ -67,6 +67,8 @@ pub(crate) struct State {
     pub turn_usage: Usage,
     pub denials: Vec<Denial>,
     pub closed: bool,
+    /// The stored log ends within a turn, which the next turn tells the user.
+    pub cut_short: bool,
 }
 
 impl State {
@@ -128,6 +130,10 @@ impl Session {
             (store.last_seq(&self.id)?, Window::load(store, &self.id)?, store.draft(&self.id)?);
         let mut state = self.state.lock();
         (state.seq, state.unstored) = (seq, None);
+        store.walk_back(&self.id, &["user", "turn_end"], |entry| {
+            state.cut_short = matches!(entry.item, Item::User(_));
+            ControlFlow::Break(())
+        })?;
         state.set_window(window);
         for (reasoning, text) in draft {
             if reasoning { &mut state.draft.0 } else { &mut state.draft.1 }.push_str(&text);

@@ -3,8 +3,8 @@
 use std::{collections::HashMap, sync::Arc};
 
 use papr_protocol::{
-    Entry, Error, FailureKind, Hook, Item, Level, Model, Outcome, Part, Reply, Stop, UserMessage,
-    text_of,
+    Entry, Error, FailureKind, Hook, Item, Level, Model, Outcome, Part, Price, Reply, Stop,
+    UserMessage, text_of,
 };
 
 use crate::{Caller, Session, arguments};
@@ -59,6 +59,7 @@ impl Turn {
         let Some(message) = self.expand(content).await? else { return Ok(()) };
         // The model comes first: with none set up, nothing is logged that a later turn would send.
         let model = session.resolve_model(self.chosen.as_deref()).await?;
+        self.warn_of_gaps(&model);
         // Context goes before the prompt, so that the user has the last word.
         session.refresh(&model).await;
         session.append(Item::User(message));
@@ -132,7 +133,7 @@ impl Turn {
                 FailureKind::Overflow if !compacted => {
                     compacted = true;
                     session
-                        .compact_for(&model, None)
+                        .compact_for(&model, None, true)
                         .await
                         .map_err(|error| error.about(&problem))?;
                 }
@@ -179,8 +180,12 @@ impl Turn {
         while session.is_nearly_full(&model)
             && (self.failed_compactions < COMPACTION_TRIES || is_over())
         {
-            let error = match session.compact_for(&model, None).await {
-                Ok(_) if !session.is_nearly_full(&model) => break,
+            let last_try = is_over() || self.failed_compactions + 1 >= COMPACTION_TRIES;
+            let error = match session.compact_for(&model, None, last_try).await {
+                Ok(_) if !session.is_nearly_full(&model) => {
+                    self.failed_compactions = 0;
+                    break;
+                }
                 Ok(_) => Error::failed("what must be kept fills the window"),
                 Err(error) => error,
             };
@@ -283,6 +288,20 @@ impl Turn {
             ));
         }
         Ok(())
+    }
+
+    fn warn_of_gaps(&self, model: &Model) {
+        let session = &self.session;
+        if std::mem::take(&mut session.state.lock().cut_short) {
+            let text = "This session's last turn did not finish. It goes on from what was saved.";
+            session.notice(Level::Warning, text);
+        }
+        if session.shared.policy.max_cost.is_some() && model.price == Price::default() {
+            session.warn_once(format!(
+                "{} has no price, so the spending limit cannot stop it. Set its `price` in config.toml.",
+                model.name()
+            ));
+        }
     }
 
     fn check_spending(&self) -> Result<(), Halt> {

@@ -30,6 +30,9 @@ wire! {
             budget: u64,
             /// The user asked for it, with this text after the command.
             request: Option<String>,
+            /// There will be no other try, so a poor summary is better than none.
+            #[serde(default)]
+            last_try: bool,
         },
         /// The model has finished. Answer with `continue_with` or `limit`.
         TurnEnd { answer: String, tools: Vec<String> },

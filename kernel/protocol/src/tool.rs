@@ -39,7 +39,8 @@ wire! {
         pub content: Vec<Part>,
         #[serde(skip_serializing_if = "is_default")]
         pub is_error: bool,
-        /// For hosts only. They show `diff` (unified) and `summary` (one line).
+        /// Not for the model. Hosts show `diff` (unified) and `summary` (one line). Compaction keeps, word for
+        /// word, the latest result with each `keep` (a name).
         #[serde(skip_serializing_if = "Value::is_null")]
         pub details: Value,
     }

@@ -15,7 +15,7 @@ use crate::{
 };
 
 impl Runtime {
-    /// `folders` are those of a `touch`.
+    /// `folders` are those that the event names; none while they are not known.
     pub fn hooked(
         &self,
         event: &str,
@@ -26,15 +26,15 @@ impl Runtime {
         else {
             return Vec::new();
         };
-        let exists = |file: &String| match folders {
-            None if event == HookName::Touch => true,
-            None => expand(&self.places, file).exists(),
-            Some(folders) => folders.iter().any(|folder| {
+        let exists = |file: &String| match (file.strip_prefix("**/"), folders) {
+            (None, _) => expand(&self.places, file).exists(),
+            (Some(_), None) => true,
+            (Some(name), Some(folders)) => folders.iter().any(|folder| {
                 let folder = expand(&self.places, folder);
                 let mut within = folder
                     .ancestors()
                     .take_while(|folder| folder.starts_with(&self.places.workspace));
-                within.any(|folder| folder.join(file).exists())
+                within.any(|folder| folder.join(name).exists())
             }),
         };
         let passes = |plugin: &Plugin, filter: &HookFilter| {
@@ -63,16 +63,17 @@ impl Runtime {
             Hook::BeforeTool { name, .. } | Hook::AfterTool { name, .. } => {
                 (std::slice::from_ref(name), None)
             }
-            Hook::TurnEnd { tools, .. }
-            | Hook::Idle { tools, .. }
-            | Hook::Context { tools, .. } => (&tools[..], None),
-            Hook::Touch { folders } => (&[][..], Some(&folders[..])),
+            Hook::TurnEnd { tools, .. } | Hook::Idle { tools, .. } => (&tools[..], None),
+            Hook::Context { tools, start, folders, .. } => {
+                (&tools[..], Some([std::slice::from_ref(start), folders].concat()))
+            }
+            Hook::Touch { folders } => (&[][..], Some(folders.clone())),
             Hook::Compact { .. } => (&[][..], None),
         };
         let mut hooked = self.hooked(
             hook.name(),
             &tools.iter().map(String::as_str).collect::<Vec<_>>(),
-            folders,
+            folders.as_deref(),
         );
         // A hook that calls a tool is not sent its own call. Those that amend go first, so the rest judge what will run.
         hooked.retain(|(plugin, _)| {

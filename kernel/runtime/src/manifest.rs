@@ -79,7 +79,8 @@ pub enum HookName {
 pub struct HookFilter {
     /// The event is about one of these tools, or the turn called one. A name may end in `*`.
     pub tools: Vec<String>,
-    /// One of these exists. Paths are as for `fs`; in `touch`, they are relative to each new folder.
+    /// One of these exists. Paths are as for `fs`. In `context` and `touch`, `**/NAME` is a file in a folder that
+    /// the event names, or in one above it within the workspace.
     pub files: Vec<String>,
     /// This setting is true, or is not empty.
     pub setting: Option<String>,

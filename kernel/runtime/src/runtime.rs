@@ -161,9 +161,12 @@ impl Runtime {
         Ok(serde_json::from_str(&reply?)?)
     }
 
-    /// Each command with its plugin. One that a plugin discovers, such as the user's own, hides one of the same name.
+    /// Each command with its plugin. One that a plugin discovers, such as a project's, never hides a described one.
     pub async fn commands(self: &Arc<Self>, caller: &Caller) -> Vec<(Arc<Plugin>, CommandSpec)> {
         let (loaded, mut commands) = (self.loaded(), Vec::new());
+        for plugin in &loaded.catalog.plugins {
+            commands.extend(plugin.commands.iter().map(|spec| (plugin.clone(), spec.clone())));
+        }
         for plugin in
             loaded.catalog.plugins.iter().filter(|plugin| plugin.manifest.discover_commands)
         {
@@ -175,11 +178,16 @@ impl Runtime {
                     .warn_once(format!("The commands of `{}` are missing: {error}", plugin.name)),
             }
         }
-        for plugin in &loaded.catalog.plugins {
-            commands.extend(plugin.commands.iter().map(|spec| (plugin.clone(), spec.clone())));
-        }
         commands.sort_by(|(_, a), (_, b)| a.name.cmp(&b.name));
-        commands.dedup_by(|(_, a), (_, b)| a.name == b.name);
+        commands.dedup_by(|(loser, hidden), (winner, kept)| {
+            if hidden.name == kept.name {
+                caller.session.warn_once(format!(
+                    "/{} belongs to the plugin `{}`, so the one from `{}` is left out. Give it another name.",
+                    kept.name, winner.name, loser.name
+                ));
+            }
+            hidden.name == kept.name
+        });
         commands
     }
 

@@ -66,7 +66,7 @@ pub fn search(query: &Query) -> Result<Findings> {
 impl Contents {
     /// See [`read_text`].
     pub fn text(&self) -> String {
-        encoding_rs::UTF_8.decode(&self.bytes).0.replace("\r\n", "\n")
+        encoding_rs::UTF_8.decode(&self.bytes).0.replace("\r\n", "\n").replace('\r', "\n")
     }
 }
 

@@ -18,6 +18,8 @@
 //! ```
 
 mod exports;
+#[cfg(feature = "front-matter")]
+pub mod front_matter;
 pub mod fs;
 pub mod git;
 pub mod host;

@@ -140,15 +140,15 @@ fn a_full_window_is_compacted_and_the_request_sent_again() {
         (Wire::Anthropic, stopped(Wire::Anthropic, "\"end_turn\"")),
     ] {
         let model = Model::from_fn(move |request| match request.text() {
-            _ if request.tool_names().is_empty() => Turn::text("A summary of the old talk."),
+            _ if request.tool_names().is_empty() => Turn::text("NO_CHANGE"),
             text if !text.contains("Second.") => Turn::text("bulky ".repeat(20_000)),
-            text if text.contains("bulky bulky") => overflow.clone(),
+            text if text.len() > 100_000 => overflow.clone(),
             _ => Turn::text("It fits."),
         });
         let papr = crate::papr().with(&model).wire(wire);
         papr.run(&["run", "First."]).ok();
         assert_eq!(papr.run(&["run", "--continue", "Second."]).ok(), "It fits.\n");
-        assert!(model.last_request().text().contains("A summary of the old talk."));
+        assert!(model.last_request().text().contains("User: First."));
     }
 }
 

@@ -31,7 +31,7 @@ pub enum Root {
     Session,
     /// `$workspace` or `$workspace/path`.
     Workspace(PathBuf),
-    /// `~/path`, `$config/path` or an absolute path.
+    /// `~/path`, `$config/path` or an absolute path. With `/*` at the end, also where the links in that folder lead.
     Fixed(String),
 }
 
@@ -76,8 +76,19 @@ impl Root {
         match self {
             Self::Session => None,
             Self::Workspace(path) => Some(places.workspace.join(path)),
-            Self::Fixed(path) => resolve(places, &expand(places, path).ok()?).ok(),
+            Self::Fixed(path) => {
+                let path = path.strip_suffix("/*").unwrap_or(path);
+                resolve(places, &expand(places, path).ok()?).ok()
+            }
         }
+    }
+
+    /// Where the entries of a `folder/*` root lead.
+    fn links(&self, places: &Places) -> Vec<PathBuf> {
+        let listed = matches!(self, Self::Fixed(path) if path.ends_with("/*"));
+        let entries = listed.then(|| self.path(places)?.read_dir().ok()).flatten();
+        let entries = entries.into_iter().flatten().flatten();
+        entries.filter_map(|entry| resolve(places, &entry.path()).ok()).collect()
     }
 }
 
@@ -107,10 +118,14 @@ pub async fn check(scope: &Scope, grant: &Grant, real: &Path, access: Access) ->
     let refuse = |why: String| Err(Error::denied(why).about(shown(places, real)));
     let roots = || grant.write.iter().chain(grant.read.iter().filter(|_| !writing));
     let session = roots().any(|root| *root == Root::Session);
-    let named: Vec<PathBuf> = roots()
+    let mut named: Vec<PathBuf> = roots()
         .filter_map(|root| root.path(places))
         .filter(|root| real.starts_with(root))
         .collect();
+    if named.is_empty() {
+        let linked = roots().flat_map(|root| root.links(places));
+        named.extend(linked.filter(|root| real.starts_with(root)));
+    }
     let inside = real.starts_with(&places.workspace);
     let needs_line = || {
         let root = match real.strip_prefix(&places.workspace) {
