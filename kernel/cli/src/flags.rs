@@ -25,6 +25,9 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// What no command stands for
+    #[command(skip)]
+    Chat { prompt: Option<String> },
     /// Run one turn without a chat: the answer goes to standard output, progress to standard error
     Run(run::Run),
     /// Call one tool with no model, under the same rules; with no name, list the tools

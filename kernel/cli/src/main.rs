@@ -1,5 +1,6 @@
 //! The `papr` program: it reads the command line, starts a kernel, and hands over to one command.
 
+mod chat;
 mod config;
 mod connect;
 mod console;
@@ -61,14 +62,13 @@ async fn start(Cli { command, prompt, flags }: Cli) -> Result<Exit> {
         Some(Command::Config(config::Config::Path)) => return config::path(&flags),
         Some(Command::Doctor) => return doctor::doctor(&flags).await,
         Some(command) => command,
-        None => Command::Run(run::Run {
-            prompt,
-            fail_on_denial: false,
-            accept_plan: false,
-            output_schema: None,
-        }),
+        None => Command::Chat { prompt },
     };
-    let attended = matches!(command, Command::Serve(_)) || console::is_attended() && !flags.json;
+    let attended = match command {
+        Command::Serve(_) => true,
+        Command::Chat { .. } if chat::has_screen(&flags) => true,
+        _ => console::is_attended() && !flags.json,
+    };
     let kernel = Kernel::start(flags.options(attended))?;
     let result = dispatch(&kernel, command, &flags).await;
     let saved = tokio::select! {
@@ -84,6 +84,7 @@ async fn start(Cli { command, prompt, flags }: Cli) -> Result<Exit> {
 
 async fn dispatch(kernel: &Kernel, command: Command, flags: &Flags) -> Result<Exit> {
     match command {
+        Command::Chat { prompt } => chat::chat(kernel, prompt, flags).await,
         Command::Run(run) => run::run(kernel, run, flags).await,
         Command::Tool(tool) => tool::tool(kernel, tool, flags).await,
         Command::Sessions { action } => {

@@ -54,10 +54,22 @@ async fn starts_in_time() -> bool {
 
 pub fn read_input() -> Result<String> {
     let mut bytes = Vec::new();
-    if stdin().take(MAX_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_BYTES {
+    stdin().take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
+    decode(&bytes)
+}
+
+/// None at the end of the input.
+pub fn read_line() -> Result<Option<String>> {
+    let mut bytes = Vec::new();
+    stdin().lock().take(MAX_BYTES + 1).read_until(b'\n', &mut bytes)?;
+    (!bytes.is_empty()).then(|| decode(&bytes)).transpose()
+}
+
+fn decode(bytes: &[u8]) -> Result<String> {
+    if bytes.len() as u64 > MAX_BYTES {
         return Err(Error::invalid(
             "standard input is over 20 MB. Save it to a file, and name that in the prompt",
         ));
     }
-    Ok(encoding_rs::UTF_8.decode(&bytes).0.trim_end().to_owned())
+    Ok(encoding_rs::UTF_8.decode(bytes).0.trim_end().to_owned())
 }

@@ -3,14 +3,14 @@
 use std::path::PathBuf;
 
 use papr_protocol::{
-    Error, Event, Item, Outcome, Result, TurnEnd,
+    Error, Event, Item, Outcome, Part, Result, Status, TurnEnd,
     request::{AcceptPlan, Cancel, Prompt, UpdateSession},
 };
 use papr_runtime::{Kernel, Subscription};
 
 use crate::{Exit, console, flags::Flags, report::Report};
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 pub struct Run {
     /// `-` or a pipe reads it from standard input; a /command works too
     pub prompt: Option<String>,
@@ -34,12 +34,23 @@ pub async fn run(kernel: &Kernel, run: Run, flags: &Flags) -> Result<Exit> {
     let content = if run.accept_plan {
         Vec::new()
     } else {
-        crate::prompt::gather(run.prompt, &flags.image).await?
+        crate::prompt::gather(run.prompt.clone(), &flags.image).await?
     };
     let status = match run.accept_plan && flags.session.is_none() {
         true => kernel.call(papr_protocol::request::OpenSession { session: None }).await?,
         false => flags.open_session(kernel).await?,
     };
+    turn(kernel, status, content, &run, flags).await
+}
+
+/// Runs one turn in an open session, and reports it.
+pub async fn turn(
+    kernel: &Kernel,
+    status: Status,
+    content: Vec<Part>,
+    run: &Run,
+    flags: &Flags,
+) -> Result<Exit> {
     let session = status.session.id;
     if status.model.is_empty() && !papr_protocol::text_of(&content).starts_with('/') {
         // Fails with the reason why there is no model.

@@ -1,8 +1,8 @@
 //! How the protocol's values read in a terminal.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, path::Path};
 
-use papr_protocol::Usage;
+use papr_protocol::{Effort, Usage};
 use serde_json::Value;
 
 const LINE_CHARS: usize = 100;
@@ -62,7 +62,49 @@ pub fn usage(usage: &Usage) -> String {
     }
     text += &format!(", {} out", count(usage.output));
     if usage.cost > 0.0 {
-        text += &format!(", ${:.*}", if usage.cost < 0.1 { 4 } else { 2 }, usage.cost);
+        text += &format!(", {}", dollars(usage.cost));
     }
     text
+}
+
+/// "1 line", "2 lines".
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// How long ago a time in milliseconds since 1970 was.
+pub fn ago(time: u64) -> String {
+    let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+    match now.saturating_sub(time / 1000) / 60 {
+        0 => "just now".into(),
+        minutes @ ..60 => format!("{minutes} min ago"),
+        minutes @ ..2880 => format!("{} h ago", minutes / 60),
+        minutes => format!("{} days ago", minutes / 1440),
+    }
+}
+
+/// A message with a capital first letter, unless it opens with a name such as a path.
+pub fn sentence(message: &str) -> String {
+    match message.split_once(' ') {
+        Some((word, _))
+            if !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_lowercase()) =>
+        {
+            message[..1].to_uppercase() + &message[1..]
+        }
+        _ => message.into(),
+    }
+}
+
+pub fn dollars(cost: f64) -> String {
+    format!("${cost:.*}", if cost < 0.1 { 4 } else { 2 })
+}
+
+pub fn effort(effort: Effort) -> String {
+    format!("{effort:?}").to_lowercase()
+}
+
+/// With `~` for the home folder.
+pub fn path(path: &Path, home: &Path) -> String {
+    let within = path.strip_prefix(home).map(|rest| Path::new("~").join(rest));
+    within.as_deref().unwrap_or(path).components().as_path().display().to_string()
 }

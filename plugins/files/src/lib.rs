@@ -6,6 +6,7 @@ mod diff;
 mod find;
 mod grep;
 mod loose;
+mod paths;
 mod read;
 mod replace;
 mod text;
@@ -39,6 +40,7 @@ pub fn plugin() -> Plugin {
         .tool(Tool::new("grep", grep::grep).read_only())
         .tool(Tool::new("glob", find::glob).read_only())
         .tool(Tool::new("list", find::list).read_only())
+        .method("paths", paths::paths)
 }
 
 papr::export!(plugin());
