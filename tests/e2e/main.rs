@@ -32,6 +32,8 @@ mod sessions;
 mod setup;
 mod shell;
 mod skills;
+#[cfg(unix)]
+mod terminal;
 mod todo;
 mod toolbox;
 
