@@ -14,6 +14,7 @@ mod memory;
 mod plugins;
 mod probe;
 mod providers;
+mod hooks;
 mod rewind;
 mod run;
 mod secrets;
