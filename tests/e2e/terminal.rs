@@ -12,9 +12,13 @@ use crate::papr;
 #[test]
 fn a_long_reply_reaches_the_scrollback_once_and_in_order() {
     let items: Vec<_> = (0..100).map(|number| format!("- item {number}\n")).collect();
-    let table = "\n| Name | Size |\n|---|--:|\n| **汉字** | 7 |\n\n```rust\nfn main() {}\n```\nThe end";
+    let table =
+        "\n| Name | Size |\n|---|--:|\n| **汉字** | 7 |\n\n```rust\nfn main() {}\n```\nThe end";
     let gate = Gate::new();
-    let model = Model::new([Turn::deltas(items.iter().map(String::as_str).chain([table])).then_wait(&gate)]);
+    let model =
+        Model::new(
+            [Turn::deltas(items.iter().map(String::as_str).chain([table])).then_wait(&gate)],
+        );
     let papr = papr().with(&model);
     let terminal = Terminal::chat(&papr, &["list them"]);
     terminal.wait_for("The end").wait_for("Esc to interrupt");
@@ -67,7 +71,8 @@ fn no_color_leaves_out_every_colour() {
     let papr = papr().with(&model).env("NO_COLOR", "1");
     let terminal = Terminal::chat(&papr, &["hi"]);
     let bytes = terminal.wait_for_end("Done.").bytes();
-    let codes = bytes.split("\x1b[0;").skip(1).flat_map(|rest| rest.split('m').next().unwrap().split(';'));
+    let codes =
+        bytes.split("\x1b[0;").skip(1).flat_map(|rest| rest.split('m').next().unwrap().split(';'));
     assert_eq!(codes.map(|code| code.parse::<u8>().unwrap()).max(), Some(2));
 }
 
@@ -85,7 +90,11 @@ fn esc_interrupts_keeps_the_partial_reply_and_gives_back_what_was_queued() {
 #[test]
 fn enter_steers_a_running_turn_and_tab_queues_the_next() {
     let gate = Gate::new();
-    let model = Model::new([Turn::call("list", json!({})).after(&gate), Turn::text("One."), Turn::text("Two.")]);
+    let model = Model::new([
+        Turn::call("list", json!({})).after(&gate),
+        Turn::text("One."),
+        Turn::text("Two."),
+    ]);
     let papr = papr().with(&model);
     let terminal = Terminal::chat(&papr, &["start"]);
     model.wait_for_requests(1);
@@ -133,11 +142,16 @@ fn a_resize_lays_out_the_live_rows_anew_and_leaves_no_copy_of_them() {
     let model = Model::new([Turn::text("Earlier answer.")]);
     let papr = papr().with(&model);
     let terminal = Terminal::chat(&papr, &["hi"]);
-    terminal.wait_for_end("Earlier answer.").press(&"word ".repeat(10)).press("last").wait_for("last");
+    terminal
+        .wait_for_end("Earlier answer.")
+        .press(&"word ".repeat(10))
+        .press("last")
+        .wait_for("last");
     for (columns, rows) in [(40, 24), (100, 30)] {
         terminal.resize(columns, rows);
         let rule = format!("\n{}\n", "─".repeat(columns.into()));
-        let text = terminal.wait_for(&format!("{rule}› word")).wait_for(&format!("last{rule}")).text();
+        let text =
+            terminal.wait_for(&format!("{rule}› word")).wait_for(&format!("last{rule}")).text();
         let counts = ["Earlier answer.", "word", "agent"].map(|part| text.matches(part).count());
         assert_eq!(counts, [1, 10, 1], "{text}");
     }
@@ -168,7 +182,11 @@ fn commands_and_paths_are_completed() {
     let papr = papr().with(&model);
     papr.write("src/parser.rs", "").write("src/lexer.rs", "");
     let terminal = Terminal::chat(&papr, &[]);
-    terminal.press("see @prs").wait_for("› src/parser.rs").press("\t").wait_for("› see @src/parser.rs\n");
+    terminal
+        .press("see @prs")
+        .wait_for("› src/parser.rs")
+        .press("\t")
+        .wait_for("› see @src/parser.rs\n");
     terminal.press("\x15/hel").wait_for("List the commands").press(ENTER).wait_for("Keys\n  Enter");
     terminal.send("/nonsense").wait_for("✗ ").wait_for("─\n› /nonsense\n─");
     assert!(model.requests().is_empty());

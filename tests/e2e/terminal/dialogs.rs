@@ -16,7 +16,10 @@ fn a_first_run_connects_with_a_hidden_key_and_then_sends_the_prompt() {
     });
     let papr = papr();
     let terminal = Terminal::open(&papr, &["say hello"]);
-    terminal.wait_for("Connect a model provider").press("custom").wait_for("Filter: custom\n› custom");
+    terminal
+        .wait_for("Connect a model provider")
+        .press("custom")
+        .wait_for("Filter: custom\n› custom");
     terminal.press(ENTER).wait_for("Address for custom").send(&model.base_url());
     terminal.wait_for("Key for custom").press("wrong-key").wait_for("› •••••••••\n").press(ENTER);
     terminal.wait_for("Model for custom").press(ENTER).wait_for("unknown");
@@ -42,7 +45,9 @@ fn an_approval_shows_the_real_action_and_takes_one_key() {
     for (name, key) in [("a", "y"), ("b", "n"), ("c", "w")] {
         terminal.wait(name, |text| {
             let dialog = text.split_once("Allow this?").map_or("", |(_, dialog)| dialog);
-            [&format!("outside/{name}"), "Asked by: files", READY].iter().all(|part| dialog.contains(part))
+            [&format!("outside/{name}"), "Asked by: files", READY]
+                .iter()
+                .all(|part| dialog.contains(part))
         });
         terminal.press(key);
     }
@@ -73,7 +78,9 @@ fn keys_meant_for_a_message_do_not_answer_an_approval() {
 fn questions_show_a_tall_diff_whole_and_take_keys_or_text() {
     let diff: String = (0..40).map(|number| format!("+added {number}\n")).collect();
     let options = json!([{"label": "Merge"}, {"label": "Discard"}, {"label": "Keep"}]);
-    let ask = |text: &str, multiple| Turn::call("question", json!({"question": text, "options": options, "multiple": multiple}));
+    let ask = |text: &str, multiple| {
+        Turn::call("question", json!({"question": text, "options": options, "multiple": multiple}))
+    };
     let model = Model::new([
         ask(&format!("Review:\n```diff\n{diff}```"), false),
         ask("Which ones?", true),
@@ -85,8 +92,13 @@ fn questions_show_a_tall_diff_whole_and_take_keys_or_text() {
     terminal.wait_for(READY).wait_for(&diff.replace('+', "  +")).press("2");
     assert!(terminal.bytes().contains("\x1b[0;32m+added 0"));
     terminal.wait_for("Space ticks").press("13\r");
-    terminal.wait_for("\nAnything else?").wait_for("Press a key").send("omy own").wait_for("Thanks.");
-    let answers = ["Discard", "Merge; Keep", "my own"].map(|answer| format!("The user answered: {answer}"));
+    terminal
+        .wait_for("\nAnything else?")
+        .wait_for("Press a key")
+        .send("omy own")
+        .wait_for("Thanks.");
+    let answers =
+        ["Discard", "Merge; Keep", "my own"].map(|answer| format!("The user answered: {answer}"));
     assert_eq!(model.last_request().tool_results(), answers);
 }
 
@@ -124,7 +136,11 @@ fn a_rewind_is_previewed_and_then_restores_the_file_and_the_prompt() {
 
 #[test]
 fn pickers_change_the_session_the_model_and_the_effort() {
-    let model = Model::new([Turn::text("About apples."), Turn::text("About pears."), Turn::text("More apples.")]);
+    let model = Model::new([
+        Turn::text("About apples."),
+        Turn::text("About pears."),
+        Turn::text("More apples."),
+    ]);
     let papr = papr().with(&model);
     let terminal = Terminal::chat(&papr, &["apples"]);
     terminal.wait_for_end("About apples.").send("/clear");
@@ -139,7 +155,10 @@ fn pickers_change_the_session_the_model_and_the_effort() {
     terminal.send("/variants").wait_for("Filter:").send("high").wait_for("openai/other high");
     terminal.send("more").wait_for("More apples.");
     let request = model.request(2);
-    assert_eq!((request.model(), request.assistant_texts()), ("other".into(), vec!["About apples.".into()]));
+    assert_eq!(
+        (request.model(), request.assistant_texts()),
+        ("other".into(), vec!["About apples.".into()])
+    );
     assert_eq!(request.json()["reasoning_effort"], "high");
 }
 
@@ -149,7 +168,11 @@ fn an_untrusted_project_is_trusted_only_by_its_own_key() {
     let papr = papr().with(&model);
     papr.write(".CodePapr/config.toml", "max_rounds = 7\n");
     let terminal = Terminal::open(&papr, &[]);
-    terminal.wait_for("  .CodePapr/config.toml").wait_for(READY).press(ENTER).wait_for("Ask anything");
+    terminal
+        .wait_for("  .CodePapr/config.toml")
+        .wait_for(READY)
+        .press(ENTER)
+        .wait_for("Ask anything");
     papr.run(&["trust", "--status"]).failed(1);
     terminal.send("/trust").wait_for(READY).press("y").wait_for("are trusted");
     papr.run(&["trust", "--status"]).ok();

@@ -46,7 +46,11 @@ impl Terminal {
         let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
         let slave = File::from(rustix::fs::open(name, flags, Mode::empty()).unwrap());
         let master = File::from(master);
-        termios::tcsetwinsize(&slave, Winsize { ws_row: 24, ws_col: 80, ws_xpixel: 0, ws_ypixel: 0 }).unwrap();
+        termios::tcsetwinsize(
+            &slave,
+            Winsize { ws_row: 24, ws_col: 80, ws_xpixel: 0, ws_ypixel: 0 },
+        )
+        .unwrap();
 
         let mut command = papr.command(args);
         let end = || slave.try_clone().unwrap();
@@ -59,7 +63,8 @@ impl Terminal {
             });
         }
         let child = command.spawn().unwrap();
-        let seen = Arc::new(Mutex::new((vt100::Parser::new(size(24), size(80), 10_000), Vec::new())));
+        let seen =
+            Arc::new(Mutex::new((vt100::Parser::new(size(24), size(80), 10_000), Vec::new())));
         let (mut reader, shared) = (master.try_clone().unwrap(), seen.clone());
         std::thread::spawn(move || {
             let mut buffer = [0; 1 << 16];
