@@ -67,9 +67,10 @@ set_up_build() {
 
 set_up_tests() {
   set_up_build
-  packages node:nodejs npm:npm python3:python3 openssl:openssl ssh-keygen:openssh-client
+  packages node:nodejs npm:npm python3:python3 openssl:openssl ssh-keygen:openssh-client pgrep:procps
   python3 -c 'import ensurepip' 2>/dev/null || packages /none:python3-venv
-  npm_packages @modelcontextprotocol/{server-everything@2026.8.31,server-filesystem@2026.8.31,conformance@0.1.16,client@2.6.0,server@2.6.0}
+  npm_packages @modelcontextprotocol/{server-everything@2026.8.31,server-filesystem@2026.8.31,conformance@0.2.0-alpha.12,client@2.6.0,server@2.6.0}
+  python_programs uv
 }
 
 build() {
@@ -104,12 +105,14 @@ case $command in
     ;;
   lint)
     set_up_build
-    packages shellcheck:shellcheck
+    packages shellcheck:shellcheck node:nodejs npm:npm
+    npm_packages oxlint@1.100.0
     rustup component add rustfmt clippy 2>/dev/null || true
     cargo fmt --all --check
     cargo clippy --locked --all-targets -- -D warnings
     cargo clippy --locked --all-targets "${guests[@]}" -- -D warnings
     (cd "$root" && shellcheck x .ci/run)
+    (cd "$root" && oxlint --deny-warnings tests)
     ;;
   *)
     cat <<'USAGE'

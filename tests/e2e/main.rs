@@ -11,6 +11,7 @@ mod files_read;
 mod git;
 mod hooks;
 mod instructions;
+mod mcp;
 mod memory;
 mod plugins;
 mod probe;

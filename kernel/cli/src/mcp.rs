@@ -82,16 +82,13 @@ pub async fn mcp(kernel: &Kernel, action: Action, flags: &Flags) -> Result<Exit>
             )
         }
         Action::Add(add) => {
+            let is_process = add.url.is_none();
             let server = kernel.call(request(kernel, *add, flags)?).await?;
             if flags.json {
-                return console::print_json(&server);
+                console::print_json(&server)
+            } else {
+                console::print(added(server, is_process))
             }
-            let Server { name, off, rights, .. } = server;
-            let rights: String = rights.iter().map(|right| format!("\n  It has {right}")).collect();
-            let next = off.map_or(format!("Try it with: papr mcp test {name}"), |why| {
-                format!("It is not in use: {why}")
-            });
-            console::print(format!("Added `{name}`.{rights}\n{next}"))
         }
         Action::Test { name } => match interruptible(kernel.call(TestServer { name })).await? {
             None => Ok(Exit::Interrupted),
@@ -134,6 +131,24 @@ async fn interruptible<T>(work: impl Future<Output = Result<T>>) -> Result<Optio
     }
 }
 
+fn added(Server { name, off, rights, permission_mode, .. }: Server, is_process: bool) -> String {
+    let mut text = format!("Added `{name}`.");
+    if let Some(why) = off {
+        return format!("{text} It is not in use: {why}");
+    }
+    if rights.contains(&Right::Unconfined) {
+        text += " It runs outside the sandbox.";
+    } else if is_process {
+        let files = if permission_mode == "read-only" { "read" } else { "write" };
+        text += &format!(" It runs in the sandbox, and may {files} the workspace.");
+        text.extend(rights.iter().map(|right| format!("\n  It also has {right}")));
+        if !rights.contains(&Right::Network) {
+            text += "\nIf it calls a service online, remove it and add it with --allow network.";
+        }
+    }
+    format!("{text}\nTry it with: papr mcp test {name}")
+}
+
 fn row(Server { name, project, target, off, permission_mode, rights }: Server) -> [String; 4] {
     let rights: String = rights.iter().map(|right| format!(" +{right}")).collect();
     let state = off.map_or(permission_mode + &rights, |why| format!("off: {why}"));
@@ -164,10 +179,17 @@ fn request(kernel: &Kernel, add: Add, flags: &Flags) -> Result<AddServer> {
             other => other.clone(),
         }
     };
+    // Else `node server.js` would run the server.js of whichever project is open.
+    let start = &kernel.places().start;
+    let is_local_file = |word: &String| {
+        word.contains(['.', '/']) && !word.starts_with('/') && start.join(word).is_file()
+    };
+    let folder = add.command.iter().any(is_local_file).then_some(start);
     let mut words = add.command.into_iter();
     let mut entry = json!({
         "command": add.preset.is_none().then(|| words.next()),
         "args": words.collect::<Vec<_>>(),
+        "cwd": folder,
         "env": pairs(&add.env, '=', "--env NAME=VALUE")?,
         "allow": flags.allow.iter().map(saved).chain(flags.no_sandbox.then_some(Right::Unconfined)).collect::<Vec<_>>(),
         "url": add.url,

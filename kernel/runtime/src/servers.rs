@@ -136,6 +136,8 @@ impl Server {
             grant.write = entry.permission_mode != PermissionMode::ReadOnly;
             grant.written_by_user = true;
         }
+        let is_open = |right: &Right| matches!(right, Right::Network | Right::Unconfined);
+        let fenced = entry.command.is_some() && !grant.rights.iter().any(is_open);
         let instance = |process| {
             let manifest = Manifest {
                 name: format!("{BRIDGE}:{name}"),
@@ -153,6 +155,7 @@ impl Server {
             plugin.settings.extend([
                 ("prefix".into(), json!(prefix)),
                 ("transport".into(), json!(endpoint.transport())),
+                ("fenced".into(), json!(fenced)),
                 ("timeout_seconds".into(), json!(entry.timeout_seconds)),
             ]);
             plugin.endpoint = Some(endpoint.clone());

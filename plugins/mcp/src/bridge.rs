@@ -26,11 +26,25 @@ const SEARCH_PATIENCE: Duration = Duration::from_secs(20);
 /// How long such a search leaves a server alone that failed to start.
 const REST_AFTER_FAILURE: Duration = Duration::from_secs(60);
 const HEADER_MISMATCH: i64 = -32020;
+/// What Node, Python and Go say when the sandbox keeps them off the network, in lower case.
+const NETWORK_FAILURES: [&str; 8] = [
+    "fetch failed",
+    "eai_again",
+    "enotfound",
+    "enetunreach",
+    "econnrefused",
+    "name resolution",
+    "proxy",
+    "dial tcp",
+];
+const NETWORK_ADVICE: &str = r#"The server runs in a sandbox. If it needs the network, the user can add "allow": ["network"] to its entry."#;
 
 #[derive(Deserialize)]
 struct Settings {
     prefix: String,
     transport: Transport,
+    /// It is a process without the whole network.
+    fenced: bool,
     timeout_seconds: u64,
     result_max_bytes: usize,
 }
@@ -186,14 +200,24 @@ impl Bridge {
                 listing.tools.get(name).ok_or(Error::not_found("it no longer has this tool"))?;
             call(&open.link, tool, &arguments).await
         };
-        match self.with(false, call).await {
-            Ok((content, is_error)) => Ok(content.output(self.settings.result_max_bytes, is_error)),
+        let mut output = match self.with(false, call).await {
+            Ok((content, is_error)) => content.output(self.settings.result_max_bytes, is_error),
+            Err(fault @ Fault::Refused(_)) => ToolOutput::error(Error::from(fault)),
             // By this kind the host knows that the call may have taken effect.
             Err(fault @ (Fault::Lost(_) | Fault::Status(502 | 504, _))) => {
-                Err(Error::conflict(Error::from(fault)))
+                return Err(Error::conflict(Error::from(fault)));
             }
-            Err(fault) => Err(fault.into()),
+            Err(fault) => return Err(fault.into()),
+        };
+        let failure = if output.is_error && self.settings.fenced {
+            output.text().to_lowercase()
+        } else {
+            String::new()
+        };
+        if NETWORK_FAILURES.iter().any(|sign| failure.contains(sign)) {
+            output.content.push(papr::protocol::Part::text(NETWORK_ADVICE));
         }
+        Ok(output)
     }
 }
 

@@ -56,6 +56,7 @@ impl Endpoint {
                     folder: fill(entry.cwd.as_deref().unwrap_or("."))?,
                     registry: None,
                 };
+                secrets_in(&program.argv).for_each(redact);
                 program.registry = program.registry(&places.home);
                 if !project && entry.cwd.is_none() {
                     program.ignore_the_projects_code();
@@ -155,7 +156,19 @@ impl Endpoint {
 }
 
 fn is_secret(name: &str, value: &str) -> bool {
-    name.eq_ignore_ascii_case("authorization") || is_secret_variable(&name.replace('-', "_"), value)
+    name.eq_ignore_ascii_case("authorization") || is_secret_variable(name, value)
+}
+
+/// The secrets on a command line: `--token VALUE`, `--token=VALUE`, and words that look like one.
+pub(super) fn secrets_in(words: &[String]) -> impl Iterator<Item = &str> {
+    words.windows(2).filter_map(|pair| {
+        let flag =
+            pair[0].strip_prefix("--").filter(|flag| !flag.contains('=')).unwrap_or_default();
+        let joined =
+            pair[1].strip_prefix("--").map(|word| word.split_once('=').unwrap_or_default());
+        let (name, value) = joined.unwrap_or((flag, &pair[1]));
+        is_secret(name, value).then_some(value)
+    })
 }
 
 impl Program {

@@ -25,24 +25,24 @@ pub(super) struct Written {
 impl Written {
     pub fn summary(&self) -> request::Server {
         // A URL's path, query and user part are where services put keys.
-        let shown = |word: &Value| match word.as_str() {
-            Some(word) => match url::Url::parse(word).ok().filter(url::Url::has_host) {
-                Some(url) => {
-                    let origin = &url[url::Position::BeforeHost..url::Position::AfterPort];
-                    format!("{}://{origin}", url.scheme())
-                }
-                None => word.into(),
-            },
-            None => word.to_string(),
+        let shown = |word: &str| match url::Url::parse(word).ok().filter(url::Url::has_host) {
+            Some(url) => {
+                let origin = &url[url::Position::BeforeHost..url::Position::AfterPort];
+                format!("{}://{origin}", url.scheme())
+            }
+            None => word.into(),
         };
         let first = ["command", "url", "serverUrl", "httpUrl"]
             .into_iter()
             .find_map(|key| self.entry.get(key));
         let words = first.into_iter().chain(self.entry["args"].as_array().into_iter().flatten());
+        let words: Vec<_> =
+            words.map(|word| word.as_str().map_or_else(|| word.to_string(), shown)).collect();
+        let hide = |target: String, secret: &str| target.replace(secret, "…");
         request::Server {
             name: self.name.clone(),
             project: self.project,
-            target: words.map(shown).collect::<Vec<_>>().join(" "),
+            target: super::endpoint::secrets_in(&words).fold(words.join(" "), hide),
             off: None,
             permission_mode: String::new(),
             rights: Vec::new(),
