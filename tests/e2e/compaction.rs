@@ -246,3 +246,28 @@ fn what_cannot_be_made_to_fit_stops_the_turn_with_its_cause_and_not_the_session(
     let output = papr.env("PAPR_CONTEXT_TOKENS", "2000").run(&["run", "go"]);
     assert!(output.failed(3).contains("the instructions and tools alone take"), "{output}");
 }
+
+#[test]
+fn forty_long_turns_give_a_bounded_summary_that_keeps_every_rule() {
+    let answer = |round| Turn::text(format!("Answer {round}. {}", "It went well. ".repeat(200)));
+    let (papr, model) = start(answer, notes);
+    let mut random = fastrand::Rng::with_seed(1);
+    for turn in 0..40 {
+        let mut paste = || "é漢🙂 pasted. ".repeat(random.usize(..600));
+        papr.run(
+            &[
+                &["run"],
+                &["-c"][..usize::from(turn > 0)],
+                &[&format!("Task {turn}. {}Never touch m{turn}. {}", paste(), paste())],
+            ]
+            .concat(),
+        )
+        .ok();
+    }
+    let request = model.last_request();
+    let summary = &request.user_texts()[0];
+    assert!(summary.starts_with("<summary>") && summary.len() < WINDOW, "{}", summary.len());
+    for turn in 0..40 {
+        assert!(request.text().contains(&format!("Never touch m{turn}.")), "{turn}\n{summary}");
+    }
+}

@@ -9,6 +9,7 @@ use papr::{
 use crate::text::line;
 
 const KINDS: [&str; 3] = ["user", "assistant", "tool_result"];
+const FOOTER: &str = "Pass a number as `entry` to read it whole.";
 const PAGE: usize = 2000;
 /// Of more matches than twice this, the first and the last are shown.
 const EACH_END: usize = 15;
@@ -58,7 +59,7 @@ pub fn search(History { query, entry }: History) -> Result<String> {
     }
     Ok(match matches.is_empty() {
         true => "Nothing in this conversation holds all of those words.".into(),
-        false => format!("{}\nPass a number as `entry` to read it whole.", matches.join("\n")),
+        false => format!("{}\n{FOOTER}", matches.join("\n")),
     })
 }
 
@@ -74,11 +75,13 @@ fn spoken(item: &Item) -> (String, String) {
     }
 }
 
-/// A search would otherwise find itself, and every search before it.
+/// A search would otherwise find itself, and every search before it, also those made through another tool.
 fn is_own(item: &Item) -> bool {
     match item {
-        Item::Assistant(reply) => reply.calls().any(|call| call.name == "history"),
-        Item::ToolResult(result) => result.name == "history",
+        Item::Assistant(reply) => reply
+            .calls()
+            .any(|call| call.name == "history" || call.arguments.contains("\"history\"")),
+        Item::ToolResult(result) => result.output.text().ends_with(FOOTER),
         _ => false,
     }
 }
