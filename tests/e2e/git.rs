@@ -152,6 +152,20 @@ fn restore_and_reset_back_up_first() {
 }
 
 #[test]
+fn what_has_taken_a_tracked_paths_place_is_not_destroyed() {
+    let papr = repository(papr());
+    std::fs::remove_file(papr.path("a.txt")).unwrap();
+    std::fs::remove_dir_all(papr.path("src")).unwrap();
+    papr.write("a.txt/inside", "mine").write("src", "mine");
+    for arguments in
+        [json!({"action": "restore", "paths": ["."]}), json!({"action": "reset", "hard": true})]
+    {
+        assert!(call(&papr, arguments).failed(1).contains("cannot back up: a.txt, src"));
+    }
+    assert_eq!(papr.read("a.txt/inside") + &papr.read("src"), "minemine");
+}
+
+#[test]
 fn secrets_are_neither_shown_nor_staged_unasked() {
     let papr = papr();
     papr.write(".env", "NOTE=plain-old-words\n").git_init();

@@ -334,7 +334,7 @@ impl Checkpoints {
     }
 
     fn open(&self) -> Result<Store> {
-        self.swept.call_once(|| _ = Store::sweep(&self.folder));
+        self.swept.call_once(|| _ = Store::sweep(&self.folder, &self.places.workspace));
         Store::open(&self.folder).map_err(|error| self.trouble(error))
     }
 

@@ -146,7 +146,9 @@ impl Git {
                 json!(self.log(target.as_deref(), &paths, limit)?)
             }
             GitCall::Branches => json!(self.branches()?),
-            GitCall::InTheWay { target, paths } => json!(self.in_the_way(&target, &paths)?),
+            GitCall::InTheWay { target, paths } => {
+                json!(self.in_the_way(target.as_deref(), &paths)?)
+            }
             GitCall::NeedsProgram => json!(self.needs_program()?),
             GitCall::Stage { paths, except } => json!(self.stage(&paths, &except)?),
             GitCall::Commit { message } => json!(self.commit(&message)?),

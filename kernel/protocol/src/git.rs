@@ -16,8 +16,8 @@ wire! {
         Log { target: Option<String>, paths: Vec<String>, limit: usize },
         /// Gives the names of the local branches.
         Branches,
-        /// Gives the untracked files that checking out `target` would destroy.
-        InTheWay { target: String, paths: Vec<String> },
+        /// Gives the untracked files that checking out `target`, or else the index, would destroy.
+        InTheWay { target: Option<String>, paths: Vec<String> },
         /// Gives why only the `git` program may change this repository (hooks, filters, signing), or null.
         NeedsProgram,
         /// Leaves out the files named in `except`.

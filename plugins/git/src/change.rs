@@ -64,7 +64,10 @@ impl Repository {
         target: Option<String>,
         staged: bool,
     ) -> Result<String> {
-        let backup = self.back_up(target.as_deref().filter(|_| !staged), &paths)?;
+        if !staged {
+            refuse_to_destroy_untracked(target.clone(), paths.clone())?;
+        }
+        let backup = self.back_up()?;
         let mut arguments = words(&["restore"]);
         arguments.extend(staged.then(|| "--staged".into()));
         arguments.extend(target.iter().map(|target| format!("--source={target}")));
@@ -74,25 +77,17 @@ impl Repository {
     }
 
     pub fn reset(&self, target: String, hard: bool) -> Result<String> {
-        let backup = self.back_up(hard.then_some(&target), &[])?;
+        if hard {
+            refuse_to_destroy_untracked(Some(target.clone()), Vec::new())?;
+        }
+        let backup = self.back_up()?;
         let arguments =
             words(&["reset", "--quiet", if hard { "--hard" } else { "--mixed" }, &target, "--"]);
         self.apply(&GitCall::Reset { target, hard }, arguments)?;
         Ok(backup + &show::status(&git::status(&[])?))
     }
 
-    /// `source` is the commit whose files are about to be written.
-    fn back_up(&self, source: Option<&str>, paths: &[String]) -> Result<String> {
-        if let Some(target) = source {
-            let untracked: Vec<String> =
-                git::call(&GitCall::InTheWay { target: target.into(), paths: paths.to_vec() })?;
-            if !untracked.is_empty() {
-                return Err(Error::conflict(format!(
-                    "That would overwrite what git does not track, and so cannot back up: {}. Move it away first",
-                    untracked.join(", ")
-                )));
-            }
-        }
+    fn back_up(&self) -> Result<String> {
         let time = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis();
         let reference = format!("refs/papr/backup/{time}");
         let head = git::call::<Vec<GitCommit>>(&GitCall::Log {
@@ -148,6 +143,15 @@ impl Repository {
             )));
         }
         Ok(done)
+    }
+}
+
+fn refuse_to_destroy_untracked(target: Option<String>, paths: Vec<String>) -> Result<()> {
+    match git::call::<Vec<String>>(&GitCall::InTheWay { target, paths })?.join(", ") {
+        names if names.is_empty() => Ok(()),
+        names => Err(Error::conflict(format!(
+            "That would overwrite what git does not track, and so cannot back up: {names}. Move it away first"
+        ))),
     }
 }
 

@@ -324,7 +324,7 @@ impl Walk<'_> {
         } else {
             return Ok(());
         };
-        Err(Error::too_large(format!("the workspace {excess}, not counting what .gitignore names")))
+        Err(Error::too_large(format!("the workspace {excess}, not counting ignored folders")))
     }
 }
 

@@ -2,11 +2,16 @@
 
 use std::{
     collections::HashSet,
+    ffi::OsStr,
     fs::{self, DirBuilder, File},
     io::{self, Write},
-    os::unix::fs::{DirBuilderExt, FileExt},
+    os::unix::{
+        ffi::OsStrExt,
+        fs::{DirBuilderExt, FileExt},
+    },
     path::{Path, PathBuf},
     sync::atomic::Ordering,
+    time::Duration,
 };
 
 use papr_protocol::{Error, Result};
@@ -28,6 +33,7 @@ pub struct Store {
 
 const GENERATION: u64 = 0;
 const SIZE: u64 = 8;
+const ABANDONED_AFTER: Duration = Duration::from_secs(90 * 24 * 3600);
 
 impl Store {
     pub fn open(folder: &Path) -> io::Result<Self> {
@@ -99,9 +105,14 @@ impl Store {
         Ok(())
     }
 
-    /// Clears away what a crash left, unless the store is in use.
-    pub fn sweep(folder: &Path) -> io::Result<()> {
+    /// Clears away what a crash left, unless the store is in use. A new store also clears away abandoned ones.
+    pub fn sweep(folder: &Path, workspace: &Path) -> io::Result<()> {
         let store = Self::unlocked(folder)?;
+        if let Ok(mut name) = File::create_new(folder.join("workspace")) {
+            name.write_all(workspace.as_os_str().as_bytes())?;
+            let others = folder.parent().map(children).unwrap_or_default();
+            others.iter().filter(|other| is_abandoned(other)).try_for_each(fs::remove_dir_all)?;
+        }
         if store.lock.try_lock().is_ok() && store.objects.sweep()? {
             store.set_number(GENERATION, fastrand::u64(..))?;
         }
@@ -155,6 +166,15 @@ impl Drop for Store {
         // Closing would not do: a child that was forked meanwhile holds the file too.
         _ = self.lock.unlock();
     }
+}
+
+/// Whether a store's workspace is gone, and has been left alone for too long to be on a drive that is unplugged.
+fn is_abandoned(folder: &Path) -> bool {
+    let written = folder.join("lock").metadata().and_then(|lock| lock.modified());
+    let is_gone =
+        |path: Vec<u8>| matches!(Path::new(OsStr::from_bytes(&path)).try_exists(), Ok(false));
+    written.is_ok_and(|time| time.elapsed().is_ok_and(|age| age > ABANDONED_AFTER))
+        && fs::read(folder.join("workspace")).is_ok_and(is_gone)
 }
 
 /// The objects that stay.

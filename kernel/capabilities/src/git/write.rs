@@ -43,19 +43,21 @@ impl Git {
             .collect())
     }
 
-    pub fn in_the_way(&self, target: &str, paths: &[String]) -> Outcome<Vec<String>> {
-        let (index, tree) = (self.repository.index()?, self.commit_at(target)?.tree()?);
-        let diff = self.repository.diff_tree_to_index(
-            Some(&tree),
-            Some(&index),
-            Some(&mut self.diff_options(paths)?),
-        )?;
+    pub fn in_the_way(&self, target: Option<&str>, paths: &[String]) -> Outcome<Vec<String>> {
+        let (repository, mut options) = (&self.repository, self.diff_options(paths)?);
+        let index = repository.index()?;
+        // What git would write although, as far as it knows, nothing is there.
+        let mut diffs = vec![repository.diff_index_to_workdir(None, Some(&mut options))?];
+        if let Some(target) = target {
+            let tree = self.commit_at(target)?.tree()?;
+            diffs.push(repository.diff_tree_to_index(Some(&tree), None, Some(&mut options))?);
+        }
+        let missing = diffs
+            .iter()
+            .flat_map(git2::Diff::deltas)
+            .filter(|delta| delta.status() == Delta::Deleted);
         let mut found = Vec::new();
-        for wanted in diff
-            .deltas()
-            .filter(|delta| delta.status() == Delta::Deleted)
-            .map(|delta| delta.old_file())
-        {
+        for wanted in missing.map(|delta| delta.old_file()) {
             let Some(path) = wanted.path() else { continue };
             let blocks = |above: &&Path| {
                 let real = self.places.workspace.join(above);
@@ -76,6 +78,7 @@ impl Git {
                 path.ancestors().find(blocks).map(|path| path.to_string_lossy().into_owned()),
             );
         }
+        found.sort();
         found.dedup();
         Ok(found)
     }

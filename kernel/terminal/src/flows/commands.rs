@@ -62,7 +62,8 @@ impl Command {
 
     pub async fn run(self, flow: Flow) -> Result<()> {
         match self.name {
-            "checkpoints" => rewind::checkpoints(&flow, self.argument).await,
+            "undo" if self.argument.is_none() => rewind::rewind(&flow, None, false).await,
+            "checkpoints" | "undo" => rewind::checkpoints(&flow, self.argument).await,
             "clear" => clear(&flow).await,
             "connect" => connect::connect(&flow, self.argument).await.map(drop),
             "help" => help(&flow).await,
@@ -72,7 +73,6 @@ impl Command {
             "rights" => settings::rights(&flow).await,
             "session" => resume(&flow, self.argument).await,
             "trust" => settings::trust(&flow).await,
-            "undo" => rewind::rewind(&flow, None, false).await,
             "variants" => settings::effort(&flow, self.argument).await,
             _ => {
                 flow.act(Action::Leave);

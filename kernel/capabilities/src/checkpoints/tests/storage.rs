@@ -138,6 +138,33 @@ fn a_file_too_large_to_save_is_neither_deleted_nor_claimed_restored() {
 }
 
 #[test]
+fn a_store_goes_only_when_its_workspace_is_gone_and_it_is_long_unused() {
+    let desk = Desk::new("");
+    let beside = |name: &str, old: bool, gone: bool| {
+        let workspace = desk.path(name);
+        fs::create_dir(&workspace).unwrap();
+        let places =
+            Places { workspace: workspace.clone(), ..Places::clone(&desk.checkpoints.places) };
+        let other = Checkpoints::new(places.into(), Limits::default());
+        other.begin(&desk.turn, false).unwrap();
+        if old {
+            fs::File::open(other.folder.join("lock"))
+                .unwrap()
+                .set_modified(SystemTime::UNIX_EPOCH)
+                .unwrap();
+        }
+        if gone {
+            fs::remove_dir(workspace).unwrap();
+        }
+        other.folder
+    };
+    let stores =
+        [beside("old", true, false), beside("gone", false, true), beside("both", true, true)];
+    desk.edit("a", "new");
+    assert_eq!(stores.map(|store| store.exists()), [true, true, false]);
+}
+
+#[test]
 fn a_store_inside_the_workspace_is_left_out() {
     let desk = Desk::with("echo old > a", Limits::default(), |places| {
         places.data = places.workspace.join("data")
