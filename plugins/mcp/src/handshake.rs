@@ -64,7 +64,7 @@ async fn attempt(link: Rc<Link>, probes: bool) -> Result<Rc<Link>, Fault> {
 
 async fn negotiate(link: &Rc<Link>) -> Result<(), Fault> {
     link.state.borrow_mut().version = MODERN.into();
-    let discover = || link.exchange("server/discover", json!({}), &[]);
+    let discover = || link.inquire("server/discover", json!({}));
     let mut probe = pin!(discover());
     let mut answer = match link.wire {
         Wire::Stdio(_) => match tasks::within(PROBE_PATIENCE, &mut probe).await {

@@ -192,6 +192,14 @@ impl Link {
         Err(Error::failed(format!("it still wants input after {MAX_INPUT_ROUNDS} rounds")))?
     }
 
+    /// A request that changes nothing, and is therefore sent again if it is lost, as on a connection gone stale.
+    pub async fn inquire(self: &Rc<Self>, method: &str, params: Value) -> Answer {
+        match self.exchange(method, params.clone(), &[]).await {
+            Err(Fault::Lost(_)) if !self.has_ended() => self.exchange(method, params, &[]).await,
+            answer => answer,
+        }
+    }
+
     pub async fn exchange(
         self: &Rc<Self>,
         method: &str,

@@ -59,7 +59,7 @@ pub async fn all(
     let (mut items, mut keys, mut cursors) = (Vec::new(), BTreeSet::new(), BTreeSet::new());
     let mut params = json!({});
     loop {
-        let mut page = match link.exchange(method, params, &[]).await {
+        let mut page = match link.inquire(method, params).await {
             Err(fault) if fault.code() == Some(METHOD_NOT_FOUND) => return Ok(items),
             page => page?,
         };

@@ -182,3 +182,16 @@ fn what_is_no_mcp_server_is_reported_with_its_status() {
         has(papr.run(&["mcp", "test", "s"]).failed(1), cause);
     }
 }
+
+#[test]
+fn a_lost_probe_or_listing_is_sent_again() {
+    let requests = AtomicUsize::new(0);
+    let server = Server::new(move |request| match requests.fetch_add(1, SeqCst) {
+        0 | 2 => stream().cut(),
+        _ => modern(request, || says(request, "seen")),
+    });
+    assert_eq!(
+        with_server(json!({"url": server.url("/")})).tool("mcp__s__look", "{}").ok(),
+        "seen\n"
+    );
+}
