@@ -52,6 +52,15 @@ python_programs() {
   done
 }
 
+# python_wheels PACKAGE... downloads them and what they need, for tests to serve from a registry of their own.
+python_wheels() {
+  [ ! -d "$tools/wheels" ] || return 0
+  say "downloading Python packages into $tools: $*"
+  [ -d "$tools/venv" ] || python3 -m venv "$tools/venv"
+  "$tools/venv/bin/pip" download --quiet --disable-pip-version-check --dest "$tools/wheels.part" "$@"
+  mv "$tools/wheels.part" "$tools/wheels"
+}
+
 set_up_build() {
   packages cc:build-essential git:git
   if ! has rustup; then
@@ -70,7 +79,11 @@ set_up_tests() {
   packages node:nodejs npm:npm python3:python3 openssl:openssl ssh-keygen:openssh-client pgrep:procps
   python3 -c 'import ensurepip' 2>/dev/null || packages /none:python3-venv
   npm_packages @modelcontextprotocol/{server-everything@2026.8.31,server-filesystem@2026.8.31,conformance@0.2.0-alpha.12,client@2.6.0,server@2.6.0}
+  packages curl:curl psql:postgresql-client "/usr/lib/postgresql/*/bin/initdb:postgresql"
+  npm_packages pnpm@10
   python_programs uv
+  python_wheels pytest python-dotenv colorama
+  /usr/bin/python3 -c 'import ensurepip' 2>/dev/null || packages /none:python3-venv
 }
 
 build() {

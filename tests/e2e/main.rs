@@ -18,6 +18,7 @@ mod probe;
 mod providers;
 mod rewind;
 mod run;
+mod sandbox;
 mod secrets;
 mod serve;
 mod sessions;

@@ -34,6 +34,11 @@ pub trait Authority: Send + Sync {
     /// What the flags, the configuration and the user's remembered answers allow now.
     fn rights(&self) -> Vec<Right>;
 
+    /// The paths that the user, when asked, has refused to let this session read.
+    fn refused_paths(&self) -> Vec<PathBuf> {
+        Vec::new()
+    }
+
     /// Passes at once if a right covers the need, or `--yes` does; else asks the user, if there is one.
     /// `Decision::Once` leaves nothing in [`Self::rights`]. A denial is recorded for the turn's end.
     async fn approve(&self, approval: Approval) -> Result<Decision>;

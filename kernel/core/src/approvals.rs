@@ -35,6 +35,9 @@ impl Caller {
         let reason =
             match session.wait_for(|id| Event::Approval { id, approval: approval.clone() }).await {
                 Some(Answer::Decision(Decision::Deny) | Answer::Text(_)) => {
+                    if let Right::Read(path) = &approval.need {
+                        session.state.lock().refused_paths.push(path.clone());
+                    }
                     "the user said no".to_owned()
                 }
                 Some(Answer::Decision(decision)) => return Ok(decision),
@@ -81,6 +84,10 @@ impl Session {
             .inspect_err(|error| tracing::warn!("{error}"))
             .unwrap_or_default();
         [self.shared.policy.rights.clone(), always, self.root().session_rights()].concat()
+    }
+
+    pub fn refused_paths(self: &Arc<Self>) -> Vec<std::path::PathBuf> {
+        self.root().state.lock().refused_paths.clone()
     }
 
     pub fn session_rights(&self) -> Vec<Right> {

@@ -66,6 +66,8 @@ pub(crate) struct State {
     pub turn_schema: Option<Value>,
     pub turn_usage: Usage,
     pub denials: Vec<Denial>,
+    /// What the user has refused to let it read.
+    pub refused_paths: Vec<std::path::PathBuf>,
     pub closed: bool,
     /// The stored log ends within a turn, which the next turn tells the user.
     pub cut_short: bool,

@@ -183,7 +183,9 @@ pub(crate) fn absolute(right: &Right, places: &Places, base: &Path) -> Right {
             Some(path) => expand(places, path),
             None => base.join(path),
         };
-        crate::places::resolved(&path)
+        let real = crate::places::resolved(&path);
+        // A last slash says that what does not exist yet is a folder.
+        if path.to_string_lossy().ends_with('/') && !real.exists() { real.join("") } else { real }
     };
     match right {
         Right::Read(path) => Right::Read(resolve(path)),

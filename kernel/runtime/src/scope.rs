@@ -32,6 +32,10 @@ impl Authority for Call {
         self.caller.session.rights()
     }
 
+    fn refused_paths(&self) -> Vec<std::path::PathBuf> {
+        self.caller.session.refused_paths()
+    }
+
     async fn approve(&self, approval: Approval) -> Result<Decision> {
         self.caller.approve(approval).await
     }

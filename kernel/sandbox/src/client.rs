@@ -21,7 +21,7 @@ use tokio::{
 
 use crate::{
     Command, Order, Protection, Report, helper,
-    protection::{FOUND, without_namespaces},
+    protection::{FOUND, candidates},
     wire,
 };
 
@@ -45,22 +45,21 @@ pub struct Sandbox {
 impl Sandbox {
     /// Starts a helper with the best protection to be had, which may be none. It removes `temp` when it ends.
     pub async fn start(isolation: Isolation, temp: &Path) -> io::Result<Self> {
-        let protection = match (isolation, FOUND.get()) {
-            (Isolation::None, _) => Protection::None,
-            (_, Some(found)) => *found,
-            (_, None) => match Self::with(Protection::Namespaces, isolation, temp).await {
-                Ok(sandbox) => {
-                    FOUND.get_or_init(|| Protection::Namespaces);
-                    return Ok(sandbox);
+        if isolation == Isolation::None {
+            return Self::with(Protection::None, isolation, temp).await;
+        }
+        for protection in FOUND.get().map_or_else(candidates, |found| vec![*found]) {
+            match Self::with(protection, isolation, temp).await {
+                Err(error)
+                    if error.kind() == io::ErrorKind::Unsupported
+                        && FOUND.get() != Some(&protection) =>
+                {
+                    tracing::info!("the sandbox cannot use {protection:?}: {error}");
                 }
-                Err(error) if error.kind() == io::ErrorKind::Unsupported => {
-                    tracing::info!("no user namespaces: {error}");
-                    *FOUND.get_or_init(without_namespaces)
-                }
-                Err(error) => return Err(error),
-            },
-        };
-        Self::with(protection, isolation, temp).await
+                started => return started.inspect(|_| _ = FOUND.set(protection)),
+            }
+        }
+        Err(io::ErrorKind::Unsupported.into())
     }
 
     async fn with(protection: Protection, isolation: Isolation, temp: &Path) -> io::Result<Self> {

@@ -121,4 +121,49 @@ mod tests {
             "[core]\n\tbare = false\n[user]\n\tname = Zoë\n"
         );
     }
+
+    /// What git itself reads from the file, less the settings of branches.
+    fn as_git_reads(config: &str) -> Option<Vec<String>> {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, config).unwrap();
+        let output = std::process::Command::new("git")
+            .args(["config", "-z", "--list", "--file"])
+            .arg(file.path())
+            .output()
+            .unwrap();
+        let listed = String::from_utf8(output.stdout).unwrap();
+        output.status.success().then(|| {
+            listed
+                .split('\0')
+                .filter(|setting| !setting.starts_with("branch."))
+                .map(String::from)
+                .collect()
+        })
+    }
+
+    #[test]
+    fn whatever_passes_as_harmless_changes_nothing_else_for_git() {
+        let pieces = [
+            "[branch \"a\"]\n",
+            "[branch \"b\"]",
+            "[core]\n",
+            "\r",
+            "\\\n",
+            "\tmerge = x",
+            "\tmerge = x\n",
+            "\tpager = x\n",
+        ];
+        let (expected, mut passed) = (as_git_reads(BEFORE), 0);
+        for choice in 0..pieces.len().pow(4) {
+            let added: String = (0..4)
+                .map(|place| pieces[choice / pieces.len().pow(place) % pieces.len()])
+                .collect();
+            if harmless(&added) {
+                passed += 1;
+                let read = as_git_reads(&format!("{BEFORE}{added}"));
+                assert!(read.is_none() || read == expected, "{added:?}");
+            }
+        }
+        assert!(passed > 10);
+    }
 }

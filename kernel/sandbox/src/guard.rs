@@ -27,9 +27,17 @@ const LARGEST_COPY: u64 = 1 << 20;
 
 #[derive(Clone, PartialEq)]
 enum Entry {
-    File { bytes: Vec<u8>, mode: u32 },
+    /// A new hard link counts as a change, since the file could be written through it later.
+    File {
+        bytes: Vec<u8>,
+        mode: u32,
+        is_linked: bool,
+    },
     Link(PathBuf),
-    Other { inode: u64, changed: (i64, i64) },
+    Other {
+        inode: u64,
+        changed: (i64, i64),
+    },
 }
 
 type Entries = BTreeMap<PathBuf, Entry>;
@@ -39,26 +47,35 @@ struct Root {
     path: PathBuf,
     is_gitdir: bool,
     entries: Entries,
+    /// If it was a folder.
+    inode: Option<u64>,
 }
 
 pub struct Snapshot {
     roots: Vec<Root>,
     exempt: Vec<PathBuf>,
+    is_watched: bool,
 }
 
 impl Snapshot {
     /// A gitdir that a running command can write is taken as that command found it, lest its changes pass as the user's.
     pub fn take<'a>(guard: &Guard, running: impl Iterator<Item = &'a Self> + Clone) -> Self {
         let root = |path: &PathBuf, is_gitdir| {
-            let mut earlier = running.clone().flat_map(|snapshot| &snapshot.roots);
+            let mut earlier =
+                running.clone().filter(|other| !other.is_watched).flat_map(|other| &other.roots);
             match earlier.find(|root| is_gitdir && root.path == *path) {
                 Some(root) => root.clone(),
-                None => Root { path: path.clone(), is_gitdir, entries: scan(path, is_gitdir) },
+                None => Root {
+                    path: path.clone(),
+                    is_gitdir,
+                    entries: scan(path, is_gitdir),
+                    inode: folder_inode(path),
+                },
             }
         };
         let paths = guard.paths.iter().map(|path| root(path, false));
         let roots = paths.chain(guard.gitdirs.iter().map(|path| root(path, true))).collect();
-        Self { roots, exempt: guard.exempt.clone() }
+        Self { roots, exempt: guard.exempt.clone(), is_watched: guard.is_watched() }
     }
 
     /// Gives the paths that had changed.
@@ -66,6 +83,9 @@ impl Snapshot {
         let mut undone = Vec::new();
         let guarded = |path: &Path| !self.exempt.iter().any(|exempt| path.starts_with(exempt));
         for root in &self.roots {
+            if root.is_gitdir && bring_back(root).is_some() {
+                undone.push(root.path.clone());
+            }
             let now = scan(&root.path, root.is_gitdir);
             for (path, entry) in now.iter().filter(|(path, _)| guarded(path)) {
                 let before = root.entries.get(path);
@@ -99,20 +119,33 @@ impl Snapshot {
     }
 }
 
+/// Returns a gitdir that was moved aside to make way for a link or a file.
+fn bring_back(root: &Root) -> Option<()> {
+    let inode =
+        root.inode.filter(|_| !is_folder(&root.path) && root.path.symlink_metadata().is_ok())?;
+    let moved =
+        children(root.path.parent()?).find(|sibling| folder_inode(sibling) == Some(inode))?;
+    set_aside(root, &root.path).ok()?;
+    let (folder, name) = open_parent(&root.path, false).ok()?;
+    renameat(&folder, moved.file_name()?, &folder, name).ok()
+}
+
 /// What may stay of a changed file in a gitdir.
 fn tolerated(path: &Path, before: Option<&Entry>, now: &Entry) -> Option<Entry> {
     let name = path.file_name().unwrap_or_default();
     let in_worktrees = path.ancestors().nth(2).is_some_and(|above| above.ends_with("worktrees"));
     match (before, now) {
-        (Some(Entry::File { bytes: old, .. }), Entry::File { bytes, .. })
+        (Some(Entry::File { bytes: old, .. }), Entry::File { bytes, is_linked: false, .. })
             if name == "config" && git_config::differs_harmlessly(old, bytes) =>
         {
             Some(now.clone())
         }
-        (None, Entry::File { bytes, mode }) if name == "config" => {
-            Some(Entry::File { bytes: git_config::for_new_repository(bytes), mode: *mode })
-        }
-        (None, Entry::File { bytes, .. })
+        (None, Entry::File { bytes, mode, .. }) if name == "config" => Some(Entry::File {
+            bytes: git_config::for_new_repository(bytes),
+            mode: *mode,
+            is_linked: false,
+        }),
+        (None, Entry::File { bytes, is_linked: false, .. })
             if name == "commondir" && in_worktrees && bytes == b"../..\n" =>
         {
             Some(now.clone())
@@ -156,7 +189,13 @@ fn scan_tree(path: &Path, entries: &mut Entries) {
     let copy = if metadata.is_symlink() {
         fs::read_link(path).map(Entry::Link).ok()
     } else if metadata.is_file() && metadata.len() <= LARGEST_COPY {
-        read(path).map(|bytes| Entry::File { bytes, mode: metadata.mode() & 0o777 }).ok()
+        read(path)
+            .map(|bytes| Entry::File {
+                bytes,
+                mode: metadata.mode() & 0o777,
+                is_linked: metadata.nlink() > 1,
+            })
+            .ok()
     } else {
         None
     };
@@ -195,7 +234,11 @@ fn scan_gitdirs_below(folder: &Path, entries: &mut Entries) {
 }
 
 fn is_folder(path: &Path) -> bool {
-    path.symlink_metadata().is_ok_and(|metadata| metadata.is_dir())
+    folder_inode(path).is_some()
+}
+
+fn folder_inode(path: &Path) -> Option<u64> {
+    path.symlink_metadata().ok().filter(fs::Metadata::is_dir).map(|metadata| metadata.ino())
 }
 
 fn children(folder: &Path) -> impl Iterator<Item = PathBuf> {
@@ -249,7 +292,7 @@ fn set_aside(root: &Root, path: &Path) -> io::Result<()> {
 fn put(path: &Path, entry: &Entry) -> io::Result<()> {
     let (folder, name) = open_parent(path, true)?;
     match entry {
-        Entry::File { bytes, mode } => {
+        Entry::File { bytes, mode, .. } => {
             let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
             let mut file = File::from(openat(folder, name, flags, Mode::RUSR | Mode::WUSR)?);
             file.write_all(bytes)?;

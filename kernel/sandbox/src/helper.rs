@@ -126,7 +126,7 @@ impl Helper {
 
     fn spawn(&mut self, channel: &UnixStream, stdio: [OwnedFd; 3]) -> io::Result<()> {
         let command: Command = wire::receive(channel)?;
-        let cell = self.jail.prepare(&command.policy)?;
+        let cell = self.jail.prepare(&command)?;
         let snapshot =
             Snapshot::take(&command.guard, self.supervisors.iter().map(|live| &live.snapshot));
         let (lifeline, _held) = io::pipe()?;

@@ -2,7 +2,7 @@
 
 use std::{io, os::unix::process::CommandExt, path::Path, process};
 
-use crate::{Isolation, Policy, Protection, Report, seatbelt};
+use crate::{Command, Isolation, Protection, Report, seatbelt};
 
 pub struct Jail(Protection);
 
@@ -14,8 +14,8 @@ impl Jail {
         }
     }
 
-    pub fn prepare(&mut self, policy: &Policy) -> io::Result<Cell> {
-        Ok(Cell((self.0 == Protection::Seatbelt).then(|| seatbelt::profile(policy))))
+    pub fn prepare(&mut self, command: &Command) -> io::Result<Cell> {
+        Ok(Cell((self.0 == Protection::Seatbelt).then(|| seatbelt::profile(&command.policy))))
     }
 }
 
@@ -37,7 +37,7 @@ impl Cell {
         process
     }
 
-    pub fn confine_thread(&self) -> io::Result<Option<Mediator>> {
+    pub fn confine_thread(&self, _: &Command) -> io::Result<Option<Mediator>> {
         Ok(None)
     }
 }
@@ -47,6 +47,10 @@ pub enum Mediator {}
 
 impl Mediator {
     pub fn serve(&self, _: &(impl Fn(Report) + Sync)) {
+        match *self {}
+    }
+
+    pub fn saw_no_attempt(&self) -> bool {
         match *self {}
     }
 

@@ -24,6 +24,8 @@ pub struct Policy {
     pub paths: BTreeMap<PathBuf, Access>,
     /// The host's network, with nothing in between.
     pub whole_network: bool,
+    /// Root may write the writable paths whoever owns them.
+    pub owner_override: bool,
     /// For Seatbelt, which cannot ask as connections are made: the loopback ports that are closed to the command.
     pub closed_ports: Vec<u16>,
     /// Also for Seatbelt: the Unix sockets that it may use, or their folders.
@@ -54,6 +56,14 @@ pub struct Guard {
     pub gitdirs: Vec<PathBuf>,
     /// What the user has allowed the command to change among those.
     pub exempt: Vec<PathBuf>,
+    /// The command runs for long, so a change is more likely the user's. Only one that it is seen to try is undone.
+    pub is_job: bool,
+}
+
+impl Guard {
+    pub(crate) fn is_watched(&self) -> bool {
+        cfg!(target_os = "linux") && self.is_job && !self.gitdirs.is_empty()
+    }
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]

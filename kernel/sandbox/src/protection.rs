@@ -24,7 +24,7 @@ impl fmt::Display for Protection {
                  loopback, and changes to git's settings and hooks are undone rather than refused"
             }
             Self::Seatbelt => "Seatbelt",
-            Self::None => "none: this system offers neither user namespaces nor Landlock (Linux 6.2 or later)",
+            Self::None => "none: it takes seccomp, with either user namespaces or Landlock (Linux 6.2 or later)",
         })
     }
 }
@@ -34,31 +34,35 @@ pub(crate) static FOUND: OnceLock<Protection> = OnceLock::new();
 
 /// The protection in force. Unless a command has run, the first call takes a few milliseconds.
 pub fn protection() -> Protection {
-    *FOUND.get_or_init(|| {
-        let works = client::launch(Protection::Namespaces, Isolation::Private, None).is_ok_and(
-            |(mut helper, socket)| {
-                let ready = crate::wire::receive::<Result<(), String>>(&socket);
-                drop(socket);
-                helper.wait().ok();
-                matches!(ready, Ok(Ok(())))
-            },
-        );
-        if works { Protection::Namespaces } else { without_namespaces() }
-    })
+    let works = |protection: &Protection| {
+        client::launch(*protection, Isolation::Private, None).is_ok_and(|(mut helper, socket)| {
+            let ready = crate::wire::receive::<Result<(), String>>(&socket);
+            drop(socket);
+            helper.wait().ok();
+            matches!(ready, Ok(Ok(())))
+        })
+    };
+    *FOUND.get_or_init(|| candidates().into_iter().find(works).unwrap_or(Protection::None))
 }
 
 /// Whether commands can be confined at all. On most machines this is one system call.
 pub fn is_available() -> bool {
-    without_namespaces() != Protection::None || protection() != Protection::None
+    let is_likely = FOUND.get().is_none()
+        && candidates()
+            .iter()
+            .any(|found| matches!(found, Protection::Landlock | Protection::Seatbelt));
+    is_likely || protection() != Protection::None
 }
 
-pub(crate) fn without_namespaces() -> Protection {
+/// What is worth trying, best first.
+pub(crate) fn candidates() -> Vec<Protection> {
     #[cfg(target_os = "linux")]
-    if crate::linux::landlock::is_usable() {
-        return Protection::Landlock;
-    }
-    if cfg!(target_os = "macos") && std::path::Path::new(crate::seatbelt::PROGRAM).exists() {
-        return Protection::Seatbelt;
-    }
-    Protection::None
+    let found = [
+        Some(Protection::Namespaces),
+        crate::linux::landlock::is_usable().then_some(Protection::Landlock),
+    ];
+    #[cfg(not(target_os = "linux"))]
+    let found =
+        [std::path::Path::new(crate::seatbelt::PROGRAM).exists().then_some(Protection::Seatbelt)];
+    found.into_iter().flatten().chain([Protection::None]).collect()
 }

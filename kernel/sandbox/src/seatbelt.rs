@@ -1,12 +1,13 @@
 //! A policy as a profile for macOS's Seatbelt. In a profile the last rule that matches wins.
 
+#![cfg_attr(target_os = "linux", allow(dead_code))]
+
 use std::path::Path;
 
 use crate::{Access, Policy};
 
 pub const PROGRAM: &str = "/usr/bin/sandbox-exec";
 
-#[cfg_attr(target_os = "linux", allow(dead_code))]
 pub fn profile(policy: &Policy) -> String {
     let mut rules = vec![include_str!("seatbelt.sb").to_owned()];
     // Parents sort before their children, so the longest match comes last.

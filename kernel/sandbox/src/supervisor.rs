@@ -45,6 +45,9 @@ pub fn run(
     });
     report(Report::Started);
     let restore = || {
+        if command.guard.is_watched() && mediator.as_ref().is_some_and(Mediator::saw_no_attempt) {
+            return;
+        }
         let undone = snapshot.restore();
         if !undone.is_empty() {
             report(Report::Undone(undone));
@@ -127,7 +130,7 @@ fn start(
     process.stdin(stdin).stdout(stdout).stderr(stderr).process_group(0);
     // Restrictions apply to one thread, and its children inherit them. That spares a second fork.
     let confined = move || {
-        let mediator = cell.confine_thread()?;
+        let mediator = cell.confine_thread(command)?;
         Ok((Pid::from_child(&process.spawn().map_err(about(name))?), mediator))
     };
     thread::scope(|scope| scope.spawn(confined).join()).unwrap_or_else(|_| exit(1))

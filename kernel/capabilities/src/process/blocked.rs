@@ -93,6 +93,7 @@ impl Detective {
         let own = [&places.config, &places.data, &places.cache];
         if own.iter().any(|own| guarded::closes(places, own, real))
             || real.starts_with("/proc")
+            || real.starts_with("/dev") && !real.exists()
             || real.parent().is_none()
         {
             return None;
@@ -116,6 +117,11 @@ impl Detective {
                         .into_iter()
                         .find(|path| real.starts_with(path));
                     return Some(Right::Write(setting.unwrap_or(guarded)));
+                }
+                // pnpm names one file, and needs its whole store.
+                if let Some(store) = nearest.ancestors().find(|above| above.ends_with("pnpm/store"))
+                {
+                    return Some(Right::Write(store.into()));
                 }
                 let too_wide = [&places.home, &places.workspace, &std::env::temp_dir()]
                     .iter()

@@ -41,7 +41,7 @@ pub async fn of_user(home: &Path) -> &'static Variables {
             variables.get("TERM").is_none_or(|term| term == "dumb" || term == "linux")
                 && variables.get("SHLVL").is_none_or(|level| level == "0");
         if let Some(shell) = variables.get("SHELL").filter(|_| from_launcher).cloned() {
-            variables.extend(of_login_shell(&shell, home).await.unwrap_or_default());
+            variables = merge(variables, of_login_shell(&shell, home).await.unwrap_or_default());
         }
         variables.entry("PATH".into()).or_insert_with(|| "/usr/local/bin:/usr/bin:/bin".into());
         variables.entry("HOME".into()).or_insert_with(|| home.to_string_lossy().into());
@@ -51,6 +51,16 @@ pub async fn of_user(home: &Path) -> &'static Variables {
         variables
     })
     .await
+}
+
+/// What Papr was given wins, since a script may have set it on purpose. A profile may replace the whole `PATH`.
+fn merge(mut given: Variables, mut login: Variables) -> Variables {
+    if let (Some(own), Some(usual)) = (given.get_mut("PATH"), login.get("PATH")) {
+        let extra = own.split(':').filter(|folder| !usual.split(':').any(|other| other == *folder));
+        *own = extra.chain([usual.as_str()]).collect::<Vec<_>>().join(":");
+    }
+    login.append(&mut given);
+    login
 }
 
 async fn of_login_shell(shell: &str, home: &Path) -> Option<Variables> {

@@ -2,8 +2,8 @@
 
 use std::{
     fs, io,
+    os::unix::fs::{DirBuilderExt, MetadataExt},
     path::{Path, PathBuf},
-    sync::Arc,
 };
 
 use papr_protocol::{Error, Result, Right};
@@ -11,7 +11,7 @@ use papr_sandbox::{Access, Protection, risk};
 
 use super::{Command, grant::Held, launch::existing};
 use crate::{
-    Places,
+    Places, Scope,
     fs::{guarded, path},
 };
 
@@ -30,6 +30,10 @@ impl Files {
     pub fn new(places: &Places, temp: PathBuf) -> io::Result<Self> {
         for name in ["files", "tmp"] {
             fs::create_dir(temp.join(name))?;
+        }
+        // What does not exist cannot be hidden, and a command might be able to make it.
+        for own in [&places.config, &places.data, &places.cache] {
+            fs::DirBuilder::new().recursive(true).mode(0o700).create(own).ok();
         }
         let workspace = &places.workspace;
         let modules = path::open(&workspace.join(".gitmodules"), path::READ)
@@ -54,12 +58,13 @@ impl Files {
 
     pub fn apply(
         &self,
-        places: &Arc<Places>,
+        scope: &Scope,
         held: &Held,
         command: &Command,
         protection: Protection,
         spec: &mut papr_sandbox::Command,
     ) -> Result<()> {
+        let places = &scope.places;
         let mut rules = Rules {
             places,
             spec,
@@ -79,6 +84,9 @@ impl Files {
             places.workspace.clone(),
             if held.may_write { Access::Write } else { Access::Read },
         );
+        for path in scope.authority.refused_paths() {
+            rules.refuse(&path, held);
+        }
         rules.grant(held)?;
         if held.may_write {
             let writes_git = !command.background && risk::runs_git(&command.argv);
@@ -93,8 +101,16 @@ impl Files {
         }
 
         let own = self.temp.join("files");
+        rules.set(self.temp.clone(), Access::Read);
         rules.set(own.clone(), Access::Write);
         spec.env.insert("TMPDIR".into(), own.to_string_lossy().into());
+        spec.guard.is_job = command.background;
+        if rustix::process::geteuid().is_root() {
+            spec.policy.owner_override =
+                places.workspace.metadata().is_ok_and(|metadata| metadata.uid() != 0);
+            // As root it would try to give each file to its owner in the archive, and fail.
+            spec.env.entry("TAR_OPTIONS".into()).or_insert_with(|| "--no-same-owner".into());
+        }
         spec.policy.sockets.extend([own, places.workspace.clone()]);
         if protection == Protection::Namespaces {
             self.replace_tmp(places, spec);
@@ -154,6 +170,21 @@ impl Rules<'_> {
         *self.spec.policy.access(path) == Access::Write
     }
 
+    /// Programs may still load a `.env` file, whose values are masked.
+    fn refuse(&mut self, path: &Path, held: &Held) {
+        let is_dotenv =
+            path.file_name().is_some_and(|name| name.to_string_lossy().contains(".env"));
+        let Some(real) =
+            existing(path).filter(|_| !is_dotenv && !held.covers(&Right::Read(path.into())))
+        else {
+            return;
+        };
+        // Landlock could hide it only by forbidding new files in the folders above it.
+        if self.can_protect || !self.is_writable(&real) {
+            self.set(real, Access::Hidden);
+        }
+    }
+
     /// A right opens a hidden path only by naming it, or something in it. Nothing opens Papr's own folders.
     fn grant(&mut self, held: &Held) -> Result<()> {
         let places = self.places;
@@ -162,7 +193,13 @@ impl Rules<'_> {
             else {
                 continue;
             };
-            let Ok(real) = path::resolve(places, written) else { continue };
+            let real = path::expand(places, &written.to_string_lossy())
+                .and_then(|path| path::resolve(places, &path));
+            // The session's rights hold real paths. If one leads elsewhere now, a link has been put in its way.
+            let Some(real) = real.ok().filter(|real| real == written || !held.lent.contains(right))
+            else {
+                continue;
+            };
             let own = [&places.config, &places.data, &places.cache]
                 .map(|own| existing(own).unwrap_or_else(|| own.clone()));
             if own.iter().any(|own| guarded::closes(places, own, &real)) {
@@ -194,7 +231,9 @@ impl Rules<'_> {
     fn protect_repository(&mut self, dot_git: &Path, writes_git: bool) {
         let real = existing(dot_git);
         let is_folder = real.as_ref().is_some_and(|real| real.is_dir());
-        if let Some(link) = real.as_ref().filter(|_| !is_folder) {
+        // A mount could not be removed, which is what the right is often wanted for.
+        let is_granted = self.named.iter().any(|path| path == dot_git) && self.is_writable(dot_git);
+        if let Some(link) = real.as_ref().filter(|_| !is_folder && !is_granted) {
             self.set(link.clone(), Access::Read);
         }
         if real.as_deref() != Some(dot_git) || !is_folder && !self.can_protect {
@@ -213,7 +252,7 @@ impl Rules<'_> {
             self.spec.guard.gitdirs.push(gitdir.clone());
             self.spec.guard.exempt.extend(named.into_iter().filter(|path| *path != gitdir));
         }
-        if writable || is_own {
+        if (writable || is_own) && !(is_granted && is_folder) {
             self.set(gitdir, if writable { Access::Write } else { Access::Read });
         }
     }

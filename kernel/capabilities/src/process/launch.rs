@@ -77,8 +77,9 @@ impl Launcher {
         let gate = Arc::new(Gate::new(scope, grant, &command, &spec.folder, held.clone()));
         let (mut detective, mut proxy) = (None, None);
         if confined {
-            site.files.apply(places, &held, &command, protection, &mut spec)?;
-            let offline = Packages::new(scope, &held, site.files.temp()).apply(&mut spec)?;
+            site.files.apply(scope, &held, &command, protection, &mut spec)?;
+            let offline =
+                Packages::new(scope, &held, site.files.temp()).apply(&mut spec, protection)?;
             if grant.session {
                 environment::activate_virtualenv(&places.workspace, &mut spec);
             }

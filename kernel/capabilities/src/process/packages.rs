@@ -4,15 +4,16 @@
 //! for each project and plugin, so that none can poison another's.
 
 use std::{
-    fs, io,
+    fs,
+    io::{self, Read, Write},
     path::{Path, PathBuf},
 };
 
 use cap_std::{ambient_authority, fs::Dir};
 use papr_protocol::{Error, Result};
-use papr_sandbox::{Access, Command, secrets::is_secret_variable};
+use papr_sandbox::{Access, Command, Protection, secrets::is_secret_variable};
 
-use super::{gate::Address, grant::Held};
+use super::{gate::Address, grant::Held, launch::existing};
 use crate::{Scope, fs::path};
 
 /// Caches that cannot be used read-only, or that only save time.
@@ -27,6 +28,15 @@ const ALWAYS_OWN: [(&str, &str); 9] = [
     ("BUN_INSTALL_CACHE_DIR", "bun"),
     ("npm_config_devdir", "node-gyp"),
 ];
+
+/// Each would ask for a host that the command has no need of.
+const QUIET: [(&str, &str); 3] = [
+    ("PIP_DISABLE_PIP_VERSION_CHECK", "1"),
+    ("npm_config_audit", "false"),
+    ("npm_config_update_notifier", "false"),
+];
+
+const LONGEST_SETTINGS: u64 = 8 << 20;
 
 struct Tool {
     /// Its folder among Papr's caches.
@@ -44,38 +54,47 @@ struct Tool {
     settings: &'static [&'static str],
 }
 
-const TOOLS: [Tool; 3] = [
-    Tool {
-        name: "cargo",
-        variables: &["CARGO_HOME"],
-        usual: ".cargo",
-        downloads: "registry/cache",
-        offline: ("CARGO_NET_OFFLINE", "true"),
-        complaints: &["--offline", "offline mode"],
-        registry: "crates.io",
-        settings: &[".cargo/config.toml"],
-    },
-    Tool {
-        name: "npm",
-        variables: &["npm_config_cache", "NPM_CONFIG_CACHE"],
-        usual: ".npm",
-        downloads: "_cacache/content-v2",
-        offline: ("npm_config_offline", "true"),
-        complaints: &["ENOTCACHED", "ERR_PNPM_NO_OFFLINE"],
-        registry: "registry.npmjs.org",
-        settings: &[".npmrc", "npm_config_registry", "NPM_CONFIG_REGISTRY"],
-    },
-    Tool {
-        name: "go",
-        variables: &["GOMODCACHE"],
-        usual: "go/pkg/mod",
-        downloads: "cache/download",
-        offline: ("GOPROXY", "off"),
-        complaints: &["GOPROXY=off"],
-        registry: "proxy.golang.org",
-        settings: &["GOPROXY"],
-    },
-];
+const CARGO: Tool = Tool {
+    name: "cargo",
+    variables: &["CARGO_HOME"],
+    usual: ".cargo",
+    downloads: "registry/cache",
+    offline: ("CARGO_NET_OFFLINE", "true"),
+    complaints: &["--offline", "offline mode"],
+    registry: "crates.io",
+    settings: &[".cargo/config.toml"],
+};
+
+const NPM: Tool = Tool {
+    name: "npm",
+    variables: &["npm_config_cache", "NPM_CONFIG_CACHE"],
+    usual: ".npm",
+    downloads: "_cacache/content-v2",
+    offline: ("npm_config_offline", "true"),
+    complaints: &["ENOTCACHED"],
+    registry: "registry.npmjs.org",
+    settings: &[".npmrc", "npm_config_registry", "NPM_CONFIG_REGISTRY"],
+};
+
+const PNPM: Tool = Tool {
+    name: "pnpm",
+    variables: &["npm_config_store_dir", "pnpm_config_store_dir"],
+    usual: if cfg!(target_os = "macos") { "Library/pnpm/store" } else { ".local/share/pnpm/store" },
+    downloads: "",
+    complaints: &["ERR_PNPM_NO_OFFLINE"],
+    ..NPM
+};
+
+const GO: Tool = Tool {
+    name: "go",
+    variables: &["GOMODCACHE"],
+    usual: "go/pkg/mod",
+    downloads: "cache/download",
+    offline: ("GOPROXY", "off"),
+    complaints: &["GOPROXY=off"],
+    registry: "proxy.golang.org",
+    settings: &["GOPROXY"],
+};
 
 /// What a manager prints when it is stopped by being offline, and the right that would let it go on.
 pub type Offline = (&'static [&'static str], Address);
@@ -98,53 +117,101 @@ impl<'a> Packages<'a> {
         Self { scope, held, temp, own }
     }
 
-    pub fn apply(mut self, spec: &mut Command) -> Result<Vec<Offline>> {
-        let real = self
-            .own
-            .canonicalize()
-            .or_else(|_| fs::create_dir_all(&self.own).and_then(|()| self.own.canonicalize()));
-        self.own = real.map_err(|error| Error::io(&self.own, error))?;
+    pub fn apply(mut self, spec: &mut Command, protection: Protection) -> Result<Vec<Offline>> {
+        let make = |_| fs::create_dir_all(&self.own).and_then(|()| self.own.canonicalize());
+        self.own =
+            self.own.canonicalize().or_else(make).map_err(|error| Error::io(&self.own, error))?;
         spec.policy.paths.insert(self.own.clone(), Access::Write);
         self.keep_npm_settings(spec);
-        let mut offline = Vec::new();
-        for tool in &TOOLS {
-            let moved = tool.variables.iter().find_map(|name| spec.env.get(*name));
-            let users =
-                moved.map_or_else(|| self.scope.places.home.join(tool.usual), PathBuf::from);
-            let has_downloads = |cache: &Path| cache.join(tool.downloads).exists();
-            if has_downloads(&users)
-                && !has_downloads(&self.own.join(tool.name))
-                && !wants_downloads(&spec.argv, tool.name)
-            {
-                let registry = self.registry(tool, spec);
-                if !self.held.rights().any(|right| registry.is_covered_by(right)) {
-                    spec.env.insert(tool.offline.0.into(), tool.offline.1.into());
-                    offline.push((tool.complaints, registry));
-                    continue;
-                }
-            }
-            for variable in tool.variables {
-                self.redirect(spec, variable, tool.name);
-            }
-            if tool.name == "cargo" {
-                self.link_cargo_settings(&users).ok();
-            }
-        }
         for (variable, name) in ALWAYS_OWN {
             self.redirect(spec, variable, name);
         }
-        for prefix in ["npm_config", "pnpm_config"] {
-            for name in ["store", "cache", "state"] {
-                self.redirect(spec, &format!("{prefix}_{name}_dir"), &format!("pnpm-{name}"));
+        spec.env.extend(QUIET.map(|(name, value)| (name.into(), value.into())));
+
+        // The two read the same variable to go offline, so only one of them can borrow.
+        let uses_pnpm = spec.argv.iter().any(|word| word.contains("pnpm"))
+            || self.scope.places.workspace.join("pnpm-lock.yaml").exists();
+        let (node, idle) = if uses_pnpm { (&PNPM, &NPM) } else { (&NPM, &PNPM) };
+        self.download(idle, spec);
+        let mut offline = Vec::new();
+        for tool in [&CARGO, node, &GO] {
+            let installed_from =
+                (tool.name == PNPM.name).then(|| self.pnpm_store_in_use(spec)).flatten();
+            let moved =
+                tool.variables.iter().find_map(|name| spec.env.get(*name)).map(PathBuf::from);
+            let users = installed_from
+                .clone()
+                .or(moved)
+                .unwrap_or_else(|| self.scope.places.home.join(tool.usual));
+            let has_downloads =
+                |cache: &Path| cache.join(tool.downloads).exists() && !cache.starts_with(&self.own);
+            let own = self.own.join(tool.name);
+            let may_borrow = has_downloads(&users)
+                && !own.join(tool.downloads).exists()
+                && !wants_downloads(&spec.argv, tool.name);
+            let registry = may_borrow.then(|| self.registry(tool, spec));
+            let registry = registry
+                .filter(|registry| !self.held.rights().any(|right| registry.is_covered_by(right)));
+            if registry.is_none() {
+                self.download(tool, spec);
             }
-            spec.env.insert(format!("{prefix}_update_notifier"), "false".into());
+            if tool.name == CARGO.name && registry.is_none() {
+                self.link_cargo_settings(&users).ok();
+            }
+            // pnpm refuses a `node_modules` that came from a store at another path, so Papr's takes the place of the
+            // user's. Where it cannot, the user is asked for theirs.
+            if tool.name == PNPM.name && has_downloads(&users) {
+                let stands_in = registry.is_none()
+                    && protection == Protection::Namespaces
+                    && *spec.policy.access(&users) == Access::Read;
+                if let Some(real) = existing(&users).filter(|_| stands_in) {
+                    Dir::open_ambient_dir(&self.own, ambient_authority())?
+                        .create_dir_all(tool.name)?;
+                    spec.policy.paths.insert(real, Access::Replaced(own));
+                }
+                if !stands_in && installed_from.is_some() {
+                    // It would take a refused write for a failed download, and try again for over a minute.
+                    spec.env.insert("npm_config_fetch_retries".into(), "0".into());
+                }
+                if stands_in || registry.is_some() || installed_from.is_some() {
+                    spec.env.extend(
+                        tool.variables
+                            .iter()
+                            .map(|name| ((*name).into(), users.to_string_lossy().into())),
+                    );
+                }
+            }
+            if let Some(registry) = registry {
+                spec.env.insert(tool.offline.0.into(), tool.offline.1.into());
+                offline.push((tool.complaints, registry));
+            }
         }
-        // Each would ask for a host that the command has no need of.
-        spec.env.extend(
-            [("PIP_DISABLE_PIP_VERSION_CHECK", "1"), ("npm_config_audit", "false")]
-                .map(|(name, value)| (name.into(), value.into())),
-        );
         Ok(offline)
+    }
+
+    /// Sends the tool's downloads to Papr's cache.
+    fn download(&self, tool: &Tool, spec: &mut Command) {
+        for variable in tool.variables {
+            self.redirect(spec, variable, tool.name);
+        }
+        if tool.name == PNPM.name {
+            self.redirect(spec, "npm_config_cache_dir", "pnpm-metadata");
+        }
+    }
+
+    fn pnpm_store_in_use(&self, spec: &Command) -> Option<PathBuf> {
+        let folders = spec
+            .folder
+            .ancestors()
+            .take_while(|folder| folder.starts_with(&self.scope.places.workspace));
+        let record =
+            folders.filter_map(|folder| read(&folder.join("node_modules/.modules.yaml"))).next()?;
+        let value = record.lines().find(|line| line.contains("storeDir"))?.split_once(':')?.1;
+        // Its last part is the version of the store's layout.
+        Path::new(value.trim_matches([' ', '"', '\'', ',']))
+            .parent()
+            .filter(|store| store.is_absolute())
+            .map(Into::into)
     }
 
     fn redirect(&self, spec: &mut Command, variable: &str, name: &str) {
@@ -154,11 +221,11 @@ impl<'a> Packages<'a> {
     /// The first that the project or the user names, else the public one.
     fn registry(&self, tool: &Tool, spec: &Command) -> Address {
         let folders = || spec.folder.ancestors().chain([self.scope.places.home.as_path()]);
-        let read = |file: PathBuf| path::open(&file, path::READ).and_then(io::read_to_string).ok();
         let from_variables = tool.settings.iter().filter_map(|name| spec.env.get(*name).cloned());
         let files = tool.settings.iter().filter(|name| name.starts_with('.'));
-        let texts =
-            files.flat_map(|name| folders().map(move |folder| folder.join(name))).filter_map(read);
+        let texts = files
+            .flat_map(|name| folders().map(move |folder| folder.join(name)))
+            .filter_map(|file| read(&file));
         let from_files = texts.filter_map(|text| {
             let names_one =
                 |line: &&str| ["registry", "index"].iter().any(|key| line.starts_with(key));
@@ -190,8 +257,7 @@ impl<'a> Packages<'a> {
     /// An `.npmrc` with a login is hidden, so its other lines are passed on in a copy.
     fn keep_npm_settings(&self, spec: &mut Command) {
         let file = self.scope.places.home.join(".npmrc");
-        let Some(real) = super::launch::existing(&file)
-            .filter(|real| *spec.policy.access(real) == Access::Hidden)
+        let Some(real) = existing(&file).filter(|real| *spec.policy.access(real) == Access::Hidden)
         else {
             return;
         };
@@ -203,16 +269,19 @@ impl<'a> Packages<'a> {
             })
         };
         let copy = self.temp.join("npmrc");
-        if !copy.exists() {
-            let text = fs::read_to_string(real).unwrap_or_default();
-            fs::write(
-                &copy,
-                text.lines().filter(|line| !is_secret(line)).collect::<Vec<_>>().join("\n"),
-            )
-            .ok();
+        if let Ok(mut new) = fs::File::create_new(&copy) {
+            let text = read(&real).unwrap_or_default();
+            text.lines()
+                .filter(|line| !is_secret(line))
+                .try_for_each(|line| writeln!(new, "{line}"))
+                .ok();
         }
         spec.env.insert("npm_config_userconfig".into(), copy.to_string_lossy().into());
     }
+}
+
+fn read(file: &Path) -> Option<String> {
+    io::read_to_string(path::open(&existing(file)?, path::READ).ok()?.take(LONGEST_SETTINGS)).ok()
 }
 
 /// Whether the command is bound to need the registry, and so should ask for it as it runs rather than fail offline.
@@ -221,9 +290,8 @@ fn wants_downloads(argv: &[String], tool: &str) -> bool {
     (0..words.len()).any(|at| match (tool, &words[at..]) {
         ("cargo", ["cargo", "add" | "install" | "update" | "search" | "info", ..])
         | ("go", ["go", "get", ..]) => true,
-        // It shares npm's settings, but not its cache.
-        ("npm", ["pnpm", ..]) => true,
-        ("npm", ["npm", "install" | "i" | "add", rest @ ..]) => rest
+        ("pnpm", ["pnpm", "add" | "update" | "dlx" | "view" | "outdated" | "create", ..]) => true,
+        ("npm" | "pnpm", ["npm" | "pnpm", "install" | "i" | "add", rest @ ..]) => rest
             .iter()
             .find(|word| !word.starts_with('-'))
             .is_some_and(|word| word.starts_with(|c: char| c.is_ascii_lowercase() || c == '@')),

@@ -45,6 +45,7 @@ pub async fn open(
         ["no_proxy", "NO_PROXY"]
             .map(|name| (name.into(), "localhost,127.0.0.1,::1,0.0.0.0".into())),
     );
+    env.insert("NODE_USE_ENV_PROXY".into(), "1".into());
     Ok(server)
 }
 

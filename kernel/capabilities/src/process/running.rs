@@ -243,12 +243,20 @@ impl Watcher {
             };
             match report {
                 Some(Report::Connect { id, to }) => verdicts.push(async move {
+                    let known = self.gate.blocked().len();
                     let allow = match to {
                         Endpoint::Tcp(to) => {
                             Some(to) == proxy || self.site.loopback.admits(&self.gate, to).await
                         }
                         Endpoint::Socket(path) => self.admits_socket(&path),
                     };
+                    // A job's end, when refusals are reported, may be a long way off.
+                    if background
+                        && !allow
+                        && let Some(right) = self.gate.blocked().get(known)
+                    {
+                        self.note(&format!("blocked {right}"));
+                    }
                     self.orders.lock().await.send(&Order::Verdict { id, allow }).await;
                 }),
                 Some(Report::Listening { socket, address }) => {

@@ -30,7 +30,12 @@ pub fn is_usable() -> bool {
 
 /// From Linux 6.12, lets the helper's commands signal each other and nothing else.
 pub fn keep_signals_inside() -> io::Result<()> {
-    let ruleset = Ruleset::default().scope(Scope::Signal).and_then(Ruleset::create);
+    // Every ruleset forbids moving a file to another folder, unless it has a rule for that.
+    let anywhere = PathBeneath::new(mounts::open("/".as_ref())?, AccessFs::Refer);
+    let ruleset = Ruleset::default()
+        .scope(Scope::Signal)
+        .and_then(|ruleset| ruleset.handle_access(AccessFs::Refer));
+    let ruleset = ruleset.and_then(Ruleset::create).and_then(|ruleset| ruleset.add_rule(anywhere));
     ruleset.and_then(RulesetCreated::restrict_self).map(drop).map_err(io::Error::other)
 }
 

@@ -11,6 +11,8 @@ use std::{
         fd::{AsFd, AsRawFd, OwnedFd},
         unix::ffi::OsStrExt,
     },
+    path::PathBuf,
+    sync::atomic::{AtomicBool, Ordering},
 };
 
 use parking_lot::Mutex;
@@ -23,15 +25,17 @@ use rustix::{
 use super::{
     Network,
     call::{Call, handle, real_path},
-    check, metadata,
+    check, metadata, watch,
 };
-use crate::{Endpoint, Policy, Report};
+use crate::{Access, Command, Endpoint, Policy, Report};
 
 pub struct Mediator {
     listener: OwnedFd,
     network: Network,
-    /// Under Landlock, the policy for changes to files' metadata.
-    landlocked: Option<Policy>,
+    policy: Policy,
+    gitdirs: Vec<PathBuf>,
+    /// Whether the command has tried to change one of those.
+    attempted: AtomicBool,
     waiting: Mutex<HashMap<u64, Connection>>,
 }
 
@@ -47,8 +51,20 @@ struct Connection {
 }
 
 impl Mediator {
-    pub(super) fn new(listener: OwnedFd, network: Network, landlocked: Option<Policy>) -> Self {
-        Self { listener, network, landlocked, waiting: Mutex::default() }
+    pub(super) fn new(listener: OwnedFd, network: Network, command: &Command) -> Self {
+        let (policy, gitdirs) = (command.policy.clone(), command.guard.gitdirs.clone());
+        Self {
+            listener,
+            network,
+            policy,
+            gitdirs,
+            attempted: false.into(),
+            waiting: Mutex::default(),
+        }
+    }
+
+    pub fn saw_no_attempt(&self) -> bool {
+        !self.attempted.load(Ordering::SeqCst)
     }
 
     /// Returns when no filtered process is left.
@@ -60,10 +76,14 @@ impl Mediator {
                     call.proceed(&self.listener);
                     continue;
                 }
-                if let Some(policy) =
-                    self.landlocked.as_ref().filter(|_| call.number != libc::SYS_connect)
+                if let Some((_, places, _)) =
+                    watch::CALLS.iter().find(|(number, ..)| *number == call.number)
                 {
-                    call.finish(&self.listener, metadata::change(&call, policy));
+                    self.watch(&call, watch::paths(&call, places));
+                    continue;
+                }
+                if call.number != libc::SYS_connect {
+                    call.finish(&self.listener, metadata::change(&call, &self.policy));
                     continue;
                 }
                 match self.examine(call, report) {
@@ -88,6 +108,19 @@ impl Mediator {
             self.connect(&connection);
         } else {
             connection.call.finish(&self.listener, Err(connection.refusal.into()));
+        }
+    }
+
+    fn watch(&self, call: &Call, paths: io::Result<Vec<PathBuf>>) {
+        let reaches = |path: &&PathBuf| self.gitdirs.iter().any(|gitdir| path.starts_with(gitdir));
+        let reached: Vec<_> = paths.iter().flatten().filter(reaches).collect();
+        if paths.is_err() || !reached.is_empty() {
+            self.attempted.store(true, Ordering::SeqCst);
+        }
+        if reached.iter().any(|path| *self.policy.access(path) != Access::Write) {
+            call.finish(&self.listener, Err(Errno::ROFS.into()));
+        } else {
+            call.proceed(&self.listener);
         }
     }
 

@@ -15,6 +15,7 @@ use crate::{Access, Policy};
 #[derive(Clone, Copy)]
 pub enum Target {
     Descriptor,
+    #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
     Path {
         follow: bool,
     },

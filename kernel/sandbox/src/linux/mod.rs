@@ -7,6 +7,7 @@ mod metadata;
 mod mounts;
 mod namespaces;
 mod seccomp;
+mod watch;
 
 use std::{
     io,
@@ -18,11 +19,11 @@ use std::{
 
 pub use mediator::Mediator;
 use rustix::{
-    process::{DumpableBehavior, Pid, getpid, getppid},
+    process::{DumpableBehavior, Pid, geteuid, getpid, getppid},
     thread::{CapabilitySet, CapabilitySets},
 };
 
-use crate::{Isolation, Policy, Protection};
+use crate::{Command, Isolation, Protection};
 
 /// What all of a helper's commands share.
 pub struct Jail {
@@ -41,12 +42,16 @@ impl Jail {
             Protection::Landlock => landlock::keep_signals_inside()?,
             _ => {}
         }
+        if protection != Protection::None {
+            seccomp::probe()?;
+        }
         rustix::thread::set_name(c"papr-sandbox")?;
         let keepers = [Some(getpid()), getppid()].into_iter().flatten().collect();
         Ok(Self { protection, isolation, keepers, views: mounts::Views::default() })
     }
 
-    pub fn prepare(&mut self, policy: &Policy) -> io::Result<Cell> {
+    pub fn prepare(&mut self, command: &Command) -> io::Result<Cell> {
+        let policy = &command.policy;
         let walls = match self.protection {
             Protection::Namespaces => Walls::View(self.views.get(policy)?),
             Protection::Landlock => Walls::Ruleset(landlock::ruleset(policy)?),
@@ -57,7 +62,7 @@ impl Jail {
             (Isolation::Private, _) => Network::Filtered,
             _ => Network::Whole,
         };
-        Ok(Cell { walls, network, keepers: self.keepers.clone(), policy: policy.clone() })
+        Ok(Cell { walls, network, keepers: self.keepers.clone() })
     }
 }
 
@@ -81,7 +86,6 @@ pub struct Cell {
     walls: Walls,
     network: Network,
     keepers: Vec<Pid>,
-    policy: Policy,
 }
 
 impl Cell {
@@ -100,27 +104,39 @@ impl Cell {
         process
     }
 
-    pub fn confine_thread(&self) -> io::Result<Option<Mediator>> {
+    pub fn confine_thread(&self, command: &Command) -> io::Result<Option<Mediator>> {
         if matches!(self.walls, Walls::None) {
             return Ok(None);
         }
         // With this set, not even root gets its capabilities back by running a program.
         rustix::thread::set_no_new_privs(true)?;
-        let none = CapabilitySet::empty();
-        rustix::thread::set_capabilities(
-            None,
-            CapabilitySets { effective: none, permitted: none, inheritable: none },
-        )?;
-        let landlocked = match &self.walls {
-            Walls::Ruleset(ruleset) => {
-                landlock::restrict_thread(ruleset).map(|()| Some(self.policy.clone()))?
-            }
-            _ => None,
+        let kept = capabilities(command)?;
+        let sets = CapabilitySets {
+            effective: kept,
+            permitted: kept,
+            inheritable: CapabilitySet::empty(),
         };
-        let keepers = [&self.keepers[..], &[getpid()]].concat();
-        let listener = seccomp::install(self.network, landlocked.is_some(), &keepers)?;
-        Ok(Some(Mediator::new(listener, self.network, landlocked)))
+        rustix::thread::set_capabilities(None, sets)?;
+        if let Walls::Ruleset(ruleset) = &self.walls {
+            landlock::restrict_thread(ruleset)?;
+        }
+        let filter = seccomp::Filter {
+            network: self.network,
+            metadata: matches!(self.walls, Walls::Ruleset(_)),
+            writes: command.guard.is_watched(),
+            keepers: [&self.keepers[..], &[getpid()]].concat(),
+        };
+        Ok(Some(Mediator::new(filter.install()?, self.network, command)))
     }
+}
+
+/// None, unless root works on another user's files, as it often does in a container.
+fn capabilities(command: &Command) -> io::Result<CapabilitySet> {
+    if !(command.policy.owner_override && geteuid().is_root()) {
+        return Ok(CapabilitySet::empty());
+    }
+    Ok(rustix::thread::capabilities(None)?.permitted
+        & (CapabilitySet::DAC_OVERRIDE | CapabilitySet::FOWNER))
 }
 
 /// The result of a raw system call.

@@ -1,11 +1,11 @@
 //! The namespaces that a session's commands share.
 
-use std::{fs, io, os::fd::AsRawFd};
+use std::{fs, io, os::fd::AsRawFd, path::Path};
 
 use rustix::{
     mount::{MountFlags, MountPropagationFlags, mount, mount_change},
     net::{AddressFamily, SocketType},
-    process::{Signal, WaitOptions, getegid, geteuid, waitpid},
+    process::{Pid, Signal, WaitOptions, getegid, geteuid, waitpid},
     thread::UnshareFlags,
 };
 
@@ -39,17 +39,42 @@ pub fn enter(private_network: bool) -> io::Result<()> {
 /// Enters a new user namespace, as the same user, with these others.
 pub fn unshare_with_user(others: UnshareFlags) -> io::Result<()> {
     let (user, group) = (geteuid().as_raw(), getegid().as_raw());
+    let mapper = if user == 0 { Some(start_mapper()?) } else { None };
     // SAFETY: the file table is not among the things unshared.
-    unsafe { rustix::thread::unshare_unsafe(UnshareFlags::NEWUSER | others) }
-        .map_err(about("unshare"))?;
-    for (file, text) in [
-        ("/proc/self/setgroups", "deny".to_owned()),
-        ("/proc/self/uid_map", format!("{user} {user} 1")),
-        ("/proc/self/gid_map", format!("{group} {group} 1")),
-    ] {
-        fs::write(file, text).map_err(about(file))?;
+    let unshared = unsafe { rustix::thread::unshare_unsafe(UnshareFlags::NEWUSER | others) };
+    if let Some((mapper, signal)) = mapper {
+        drop(signal);
+        waitpid(Some(mapper), WaitOptions::empty())?;
+    }
+    unshared.map_err(about("unshare"))?;
+    for (file, id) in [("/proc/self/uid_map", user), ("/proc/self/gid_map", group)] {
+        if fs::read(file).map_err(about(file))?.is_empty() {
+            fs::write("/proc/self/setgroups", "deny").ok();
+            fs::write(file, format!("{id} {id} 1")).map_err(about(file))?;
+        }
     }
     Ok(())
+}
+
+/// Root keeps every user's id, so that it can work on their files. Only a process left outside can arrange that,
+/// which this one does when the pipe closes.
+fn start_mapper() -> io::Result<(Pid, io::PipeWriter)> {
+    let (mut waiting, signal) = io::pipe()?;
+    let own = Path::new("/proc").join(fs::read_link("/proc/self")?);
+    if let Some(mapper) = fork()? {
+        return Ok((mapper, signal));
+    }
+    drop(signal);
+    io::copy(&mut waiting, &mut io::sink()).ok();
+    for name in ["uid_map", "gid_map"] {
+        let known = fs::read_to_string(Path::new("/proc/self").join(name)).unwrap_or_default();
+        let same = |line: &str| match line.split_whitespace().collect::<Vec<_>>()[..] {
+            [first, _, count] => format!("{first} {first} {count}\n"),
+            _ => String::new(),
+        };
+        fs::write(own.join(name), known.lines().map(same).collect::<String>()).ok();
+    }
+    exit(0)
 }
 
 fn raise_loopback() -> io::Result<()> {

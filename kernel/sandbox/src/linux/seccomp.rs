@@ -11,7 +11,7 @@ use libc::{
 };
 use rustix::process::Pid;
 
-use super::{Network, check, metadata};
+use super::{Network, check, metadata, watch};
 
 #[cfg(target_arch = "x86_64")]
 const ARCHITECTURE: u32 = 0xC000_003E;
@@ -45,12 +45,39 @@ fn is(argument: u32, value: i32) -> Test {
 /// For one call: the first case whose tests all hold decides, and with none the call is allowed.
 type Rule = (c_long, Vec<(Vec<Test>, u32)>);
 
-fn rules(network: Network, landlocked: bool, keepers: &[Pid]) -> Vec<Rule> {
+pub(super) struct Filter {
+    pub network: Network,
+    /// Whether the supervisor changes files' metadata for the command.
+    pub metadata: bool,
+    /// Whether the supervisor sees each write before it happens.
+    pub writes: bool,
+    /// The processes that the command may not signal.
+    pub keepers: Vec<Pid>,
+}
+
+impl Filter {
+    /// Filters this thread, and gives the descriptor on which mediated calls arrive.
+    pub fn install(&self) -> io::Result<OwnedFd> {
+        install(assemble(rules(self)))
+    }
+}
+
+/// Fails where calls cannot be mediated: a process has one mediator at most, and Papr may already be under one.
+pub fn probe() -> io::Result<()> {
+    let attempt = || {
+        rustix::thread::set_no_new_privs(true)?;
+        install(assemble(Vec::new())).map(drop)
+    };
+    std::thread::spawn(attempt).join().unwrap_or(Err(io::ErrorKind::Other.into()))
+}
+
+fn rules(&Filter { network, metadata, writes, ref keepers }: &Filter) -> Vec<Rule> {
     let always = |call, action| (call, vec![(vec![], action)]);
     let mut rules = vec![
         // Mounts do not stop a connection to a Unix socket, and Landlock long could not.
         always(libc::SYS_connect, MEDIATE),
         (libc::SYS_socket, sockets(network)),
+        (libc::SYS_socketpair, sockets(network)),
         // It would make those calls unseen.
         always(libc::SYS_io_uring_setup, ABSENT),
         // The user's kernel keyrings.
@@ -65,7 +92,7 @@ fn rules(network: Network, landlocked: bool, keepers: &[Pid]) -> Vec<Rule> {
         ),
     ];
 
-    // Those who would end the command, and undo its changes, cannot be signalled by it.
+    // Those who would end the command, and undo its changes, cannot be signalled or limited by it.
     let targets =
         keepers.iter().map(|pid| pid.as_raw_pid()).flat_map(|pid| [pid, -pid]).chain([-1]);
     let cases: Vec<_> = targets.map(|pid| (vec![is(0, pid)], REFUSE)).collect();
@@ -74,6 +101,8 @@ fn rules(network: Network, landlocked: bool, keepers: &[Pid]) -> Vec<Rule> {
         libc::SYS_tkill,
         libc::SYS_tgkill,
         libc::SYS_rt_sigqueueinfo,
+        libc::SYS_rt_tgsigqueueinfo,
+        libc::SYS_prlimit64,
         libc::SYS_pidfd_open,
     ];
     rules.extend(signals.map(|call| (call, cases.clone())));
@@ -94,7 +123,22 @@ fn rules(network: Network, landlocked: bool, keepers: &[Pid]) -> Vec<Rule> {
             ));
         }
     }
-    if landlocked {
+    if writes {
+        let changing =
+            [libc::O_WRONLY, libc::O_RDWR, libc::O_CREAT, libc::O_TRUNC].map(|flag| flag as u32);
+        rules.extend(watch::CALLS.iter().map(|(call, _, flags)| match *flags {
+            Some(argument) => (
+                *call,
+                changing.map(|mask| (vec![Test { argument, mask, value: mask }], MEDIATE)).into(),
+            ),
+            None => always(*call, MEDIATE),
+        }));
+        // Its flags are out of a filter's sight.
+        rules.push(always(libc::SYS_openat2, ABSENT));
+    }
+    if metadata {
+        // With no process namespace, it could reach the keepers by their folders in `/proc`.
+        rules.push(always(libc::SYS_pidfd_send_signal, ABSENT));
         rules.extend(metadata::CALLS.iter().map(|(call, ..)| always(*call, MEDIATE)));
         rules
             .extend(metadata::UNSUPPORTED.iter().map(|call| always(*call, fail(libc::EOPNOTSUPP))));
@@ -157,9 +201,7 @@ fn assemble(rules: Vec<Rule>) -> Vec<sock_filter> {
     program
 }
 
-/// Filters this thread, and gives the descriptor on which mediated calls arrive.
-pub(super) fn install(network: Network, landlocked: bool, keepers: &[Pid]) -> io::Result<OwnedFd> {
-    let mut filter = assemble(rules(network, landlocked, keepers));
+fn install(mut filter: Vec<sock_filter>) -> io::Result<OwnedFd> {
     let program = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_mut_ptr() };
     let install = |extra: libc::c_ulong| {
         let flags =

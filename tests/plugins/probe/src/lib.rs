@@ -44,6 +44,12 @@ fn probe(Probe { act, with, credential }: Probe) -> Result<String> {
                 credential.iter().fold(http::get(with), |request, name| request.credential(name));
             request.call()?.text()?
         }
+        "run" => {
+            let (argv, needs, input): (Vec<String>, _, String) = papr::serde_json::from_str(&with)?;
+            let command = papr::process::Command { needs, ..papr::process::Command::new(argv) };
+            let finished = command.output(&input, Duration::from_secs(60))?;
+            format!("{} out={} err={}", finished.code, finished.stdout, finished.stderr)
+        }
         "wasi" => format!(
             "variables: {}, file: {}, socket: {}",
             std::env::vars().count(),
