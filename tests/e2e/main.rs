@@ -3,6 +3,7 @@
 // Helpers outside of `#[test]` functions fail a test by panicking, too.
 #![allow(clippy::unwrap_used)]
 
+mod authoring;
 mod commands;
 mod compaction;
 mod files_edit;
@@ -10,6 +11,7 @@ mod files_policy;
 mod files_read;
 mod git;
 mod hooks;
+mod installs;
 mod instructions;
 mod mcp;
 mod memory;

@@ -61,6 +61,18 @@ pub struct Client {
     /// For plain HTTP on loopback, for HTTPS on loopback, and for the rest. Loading the system's certificates is
     /// slow, and a proxy cannot reach this machine's loopback.
     clients: [OnceLock<Result<reqwest::Client>>; 3],
+    stand_in: OnceLock<StandIn>,
+}
+
+/// Answers in place of the network, with a status and a body.
+pub type StandIn = Box<dyn Fn(Sent) -> (u16, String) + Send + Sync>;
+
+/// A request as a server would get it.
+pub struct Sent {
+    pub method: String,
+    pub url: String,
+    pub headers: Vec<(String, String)>,
+    pub body: Vec<u8>,
 }
 
 pub fn parse_url(text: &str) -> Result<Url> {
@@ -95,6 +107,11 @@ impl Grant {
 }
 
 impl Client {
+    /// From now on no request leaves the process. Each is still checked, and given its credential.
+    pub fn stand_in(&self, answer: StandIn) {
+        self.stand_in.get_or_init(|| answer);
+    }
+
     fn for_url(&self, url: &Url) -> Result<reqwest::Client> {
         let (local, plain) = (is_loopback(url), url.scheme() == "http");
         let build = || {
@@ -149,11 +166,7 @@ impl Client {
                 Ok(response) => response,
                 Err(error) => return drop(head_sender.send(Err(error))),
             };
-            let text = |(name, value): (&HeaderName, &HeaderValue)| {
-                (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into_owned())
-            };
-            let (status, headers) =
-                (response.status().as_u16(), response.headers().iter().map(text).collect());
+            let (status, headers) = (response.status().as_u16(), as_text(response.headers()));
             drop(head_sender.send(Ok(Head { status, headers })));
             while let Some(chunk) = response.chunk().await.transpose() {
                 let failed = chunk.is_err();
@@ -185,6 +198,13 @@ impl Client {
                 let (name, mut value) = header(&credential.header, &credential.value)?;
                 value.set_sensitive(true);
                 request = request.header(name, value);
+            }
+            if let Some(answer) = self.stand_in.get() {
+                let headers = as_text(request.build().map_err(Error::invalid)?.headers());
+                let (method, url, body) = (method.to_string(), url.to_string(), body.concat());
+                let (status, body) = answer(Sent { method, url, headers, body });
+                let response = http::Response::builder().status(status).body(body);
+                return Ok(response.map_err(Error::invalid)?.into());
             }
             if !body.is_empty() {
                 request = request.body(body::of(body));
@@ -220,6 +240,13 @@ struct Sending {
     headers: HeaderMap,
     credentials: Vec<Credential>,
     body: Vec<Bytes>,
+}
+
+fn as_text(headers: &HeaderMap) -> Vec<(String, String)> {
+    let text = |(name, value): (&HeaderName, &HeaderValue)| {
+        (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into_owned())
+    };
+    headers.iter().map(text).collect()
 }
 
 fn header(name: &str, value: &str) -> Result<(HeaderName, HeaderValue)> {

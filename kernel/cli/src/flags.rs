@@ -39,6 +39,9 @@ pub enum Command {
     },
     /// Take files and conversation back to before a message, keeping your own changes
     Rewind(rewind::Rewind),
+    /// Write, install and look after plugins
+    #[command(subcommand)]
+    Plugin(crate::plugin::Plugin),
     /// Choose a provider and save its key
     Connect(connect::Connect),
     /// List or choose the provider's models

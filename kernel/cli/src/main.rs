@@ -7,6 +7,7 @@ mod console;
 mod doctor;
 mod flags;
 mod mcp;
+mod plugin;
 mod prompt;
 mod report;
 mod rewind;
@@ -61,6 +62,9 @@ async fn start(Cli { command, prompt, flags }: Cli) -> Result<Exit> {
         }
         Some(Command::Config(config::Config::Path)) => return config::path(&flags),
         Some(Command::Doctor) => return doctor::doctor(&flags).await,
+        Some(Command::Plugin(plugin::Plugin::Author(action))) => {
+            return plugin::author(action, &flags).await;
+        }
         Some(command) => command,
         None => Command::Chat { prompt },
     };
@@ -91,6 +95,9 @@ async fn dispatch(kernel: &Kernel, command: Command, flags: &Flags) -> Result<Ex
             sessions::sessions(kernel, action.unwrap_or_default(), flags).await
         }
         Command::Rewind(args) => rewind::rewind(kernel, args, flags).await,
+        Command::Plugin(plugin::Plugin::Manage(action)) => {
+            plugin::manage(kernel, action, flags).await
+        }
         Command::Connect(connect) => connect::connect(kernel, connect, flags).await,
         Command::Models { action } => {
             connect::models(kernel, action.unwrap_or_default(), flags).await
@@ -102,6 +109,8 @@ async fn dispatch(kernel: &Kernel, command: Command, flags: &Flags) -> Result<Ex
         Command::Mcp { action } => mcp::mcp(kernel, action.unwrap_or_default(), flags).await,
         Command::Trust(trust) => config::trust(kernel, trust, flags).await,
         Command::Serve(serve) => serve::serve(kernel, serve).await,
-        Command::Doctor | Command::Completions { .. } => unreachable!("these need no kernel"),
+        Command::Doctor | Command::Completions { .. } | Command::Plugin(_) => {
+            unreachable!("these need no kernel")
+        }
     }
 }

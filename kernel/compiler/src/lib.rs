@@ -126,7 +126,8 @@ fn refuse_own_imports(linker: &mut Linker<Bare>, component: &Component) -> Resul
     Ok(())
 }
 
-fn describe(engine: &Engine, component: &Component) -> Result<String> {
+/// Runs the component's `describe`. Nothing else may tick this engine.
+pub fn describe(engine: &Engine, component: &Component) -> Result<String> {
     let describe = export(component, "about", "describe")?;
     let mut linker = Linker::new(engine);
     wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;

@@ -313,6 +313,11 @@ impl Sessions {
         Ok(())
     }
 
+    /// Whether any open session has a turn running.
+    pub fn is_busy(&self) -> bool {
+        self.all().iter().any(|session| session.status().busy)
+    }
+
     fn all(&self) -> Vec<Arc<Session>> {
         self.open.lock().values().map(|(session, _)| session.clone()).collect()
     }

@@ -1,6 +1,8 @@
 //! What hosts ask of the kernel. Each request is a struct with a method name and a reply type.
 
-use serde_json::Value;
+use std::collections::BTreeMap;
+
+use serde_json::{Map, Value};
 
 use crate::{
     Checkpoint, CommandSpec, Decision, Effort, Entry, Mode, Model, Part, RewindOptions, Rewound,
@@ -101,6 +103,25 @@ requests! {
     "commands/list" ListCommands { session: Option<String> } -> Vec<CommandSpec>;
     /// Calls one of a plugin's methods.
     "plugin/call" CallMethod { session: Option<String>, plugin: String, method: String, #[serde(default)] params: Value } -> Value;
+    /// The bundled plugins, the user's and this project's.
+    "plugins/list" ListPlugins {} -> Vec<PluginInfo>;
+    /// Fetches, builds and checks the plugin in a folder, an archive or a git repository. It installs nothing.
+    "plugins/offer" OfferPlugin { source: String, #[serde(default)] project: bool } -> Offer;
+    /// The same, from the source of an installed one.
+    "plugins/offer_update" OfferUpdate { name: String } -> Offer;
+    /// The same, for each that the project's lock file pins and that is not installed as pinned.
+    "plugins/offer_pinned" OfferPinned {} -> Vec<Offer>;
+    /// Grants an offer all of its rights. A host sends this only on the user's word.
+    "plugins/install" InstallPlugin { offer: String } -> ();
+    /// Null takes a setting back to its default, or forgets a credential.
+    "plugins/configure" ConfigurePlugin {
+        name: String,
+        #[serde(default)] settings: Map<String, Value>,
+        #[serde(default)] credentials: BTreeMap<String, Option<String>>,
+    } -> ();
+    "plugins/inspect" InspectPlugin { name: String } -> Inspection;
+    /// Removes it with its data, settings and credentials; a project's, from the lock file too.
+    "plugins/remove" RemovePlugin { name: String } -> ();
     "providers/list" ListProviders {} -> Vec<Provider>;
     /// Saves a provider as the one to use, with its key. With `check`, only once it has answered a request.
     "providers/connect" Connect {
@@ -161,6 +182,68 @@ wire! {
         pub permission_mode: String,
         /// What its process has beyond the sandbox's defaults.
         pub rights: Vec<Right>,
+    }
+
+    pub struct PluginInfo {
+        pub name: String,
+        pub version: String,
+        pub description: String,
+        pub scope: PluginScope,
+        pub source: String,
+        pub digest: String,
+        /// Why it is not in use.
+        pub off: Option<String>,
+        pub tools: Vec<String>,
+        pub commands: Vec<String>,
+        /// All that it may do. Each ends the sentence "It can …".
+        pub rights: Vec<String>,
+    }
+
+    #[derive(Copy, Eq)]
+    #[serde(rename_all = "snake_case")]
+    pub enum PluginScope {
+        Bundled,
+        User,
+        Project,
+    }
+
+    pub struct Offer {
+        pub id: String,
+        pub kind: OfferKind,
+        pub plugin: PluginInfo,
+        /// The installed one whose place it would take.
+        pub old: Option<PluginInfo>,
+        /// Those of its rights that the user has not granted it yet.
+        pub new_rights: Vec<String>,
+    }
+
+    #[derive(Copy, Eq)]
+    #[serde(rename_all = "snake_case")]
+    pub enum OfferKind {
+        New,
+        /// From the old one's source, so it keeps that one's data.
+        Update,
+        /// It is installed already.
+        Same,
+        /// From another source, so it inherits nothing.
+        Replacement,
+    }
+
+    pub struct Inspection {
+        pub plugin: PluginInfo,
+        pub settings: Vec<PluginValue>,
+        pub credentials: Vec<PluginValue>,
+        /// The last 200 things that it asked of the host, oldest first. None are kept for a bundled plugin.
+        pub effects: Vec<String>,
+    }
+
+    pub struct PluginValue {
+        pub name: String,
+        pub description: String,
+        /// The environment variable that overrides it.
+        pub env: Option<String>,
+        /// A setting as JSON; for a credential, only where it comes from.
+        pub value: Option<String>,
     }
 
     pub struct Trust {

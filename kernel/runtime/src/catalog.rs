@@ -1,23 +1,26 @@
 //! Finds the plugins that are switched on, without loading any of their code.
 
-use std::{path::Path, sync::Arc};
+use std::sync::Arc;
 
 use papr_capabilities::Places;
-use papr_compiler::{Bundled, digest};
+use papr_compiler::Bundled;
 use papr_protocol::{Error, Result, ToolSpec};
 
 use crate::{
-    config::{Config, parse_toml},
-    engine::Engine,
+    config::Config,
+    installs::{self, Installed},
     manifest::Manifest,
-    places::{read_optional, write_private},
     plugin::{Code, Plugin, Source},
+    trust::Trust,
 };
+
+pub(crate) const DISABLED: &str = "it is in disabled_plugins";
 
 #[derive(Default)]
 pub(crate) struct Catalog {
     pub plugins: Vec<Arc<Plugin>>,
     pub tools: Vec<Arc<ToolSpec>>,
+    pub installed: Installed,
     /// What was left out, and why.
     pub warnings: Vec<String>,
 }
@@ -26,72 +29,72 @@ impl Catalog {
     pub fn load(
         bundled: &[Bundled],
         places: &Places,
+        trust: &Trust,
         config: &Config,
-        engine: &Engine,
     ) -> Result<Self> {
         let mut catalog = Self::default();
         for Bundled { manifest, description, code, .. } in bundled {
             let manifest: Manifest = serde_json::from_str(manifest)
                 .map_err(|error| Error::from(error).about(manifest))?;
             let (identity, values) =
-                (format!("bundled-{}", manifest.name), config.plugins.get(&manifest.name));
-            let code = Code::new(Source::Embedded(code));
-            catalog.add(
-                Plugin::new(identity, manifest, serde_json::from_str(description)?, code, values),
-                config,
-            );
+                (format!("bundled-{}", manifest.name), config.settings_of(&manifest));
+            let (description, code) =
+                (serde_json::from_str(description)?, Code::new(Source::Embedded(code)));
+            catalog
+                .add(Plugin::new(identity, manifest, description, code, values.as_deref()), config);
         }
-        let mut folders: Vec<_> = places
-            .config
-            .join("plugins")
-            .read_dir()
-            .into_iter()
-            .flatten()
-            .flatten()
-            .map(|entry| entry.path())
-            .collect();
-        folders.sort();
-        for folder in folders {
-            match installed(&folder, places, config, engine) {
-                Ok(plugin) => catalog.add(plugin, config),
-                Err(error) => catalog
-                    .warnings
-                    .push(format!("The plugin in {} is left out: {error}", folder.display())),
-            }
-        }
+        installs::load(&mut catalog, places, trust, config);
         Ok(catalog)
     }
 
-    /// No plugin shadows another: the user must switch the first one off.
-    fn add(&mut self, plugin: Plugin, config: &Config) {
+    /// Gives why it is left out, if it is.
+    pub fn add(&mut self, plugin: Plugin, config: &Config) -> Option<String> {
         let name = &plugin.manifest.name;
         if config.disabled_plugins.contains(name) {
-            return;
+            return Some(DISABLED.into());
         }
-        let clash = self.plugins.iter().find(|other| {
-            other.name == plugin.name
-                || other
-                    .tools
-                    .iter()
-                    .any(|held| plugin.tools.iter().any(|tool| tool.name == held.name))
-        });
-        if let Some(other) = clash {
-            return self.warnings.push(format!(
-                "The plugin `{name}` is left out: `{0}` already has its name or one of its tools' names. To replace that one, add \"{0}\" to disabled_plugins.",
-                other.name
-            ));
+        if let Some(clash) = self.clash(&plugin, None) {
+            return self.leave_out(name, clash);
         }
-        for key in config.plugins.get(name).into_iter().flat_map(|values| values.keys()) {
+        let applied = config.settings_of(&plugin.manifest).unwrap_or_default();
+        for (key, value) in config.plugins.get(name).into_iter().flatten() {
             if !plugin.manifest.settings.contains_key(key) {
                 let known: Vec<_> = plugin.manifest.settings.keys().map(String::as_str).collect();
                 self.warnings.push(format!(
                     "`plugins.{name}.{key}` is no setting. That plugin has: {}.",
                     known.join(", ")
                 ));
+            } else if applied.get(key) != Some(value) {
+                self.warnings.push(format!(
+                    "The project's `plugins.{name}.{key}` is ignored: only you choose where a plugin connects. Use `papr plugin configure {name} {key}=URL`."
+                ));
             }
         }
         self.tools.extend(plugin.tools.iter().cloned());
         self.plugins.push(Arc::new(plugin));
+        None
+    }
+
+    pub fn leave_out(&mut self, name: &str, why: String) -> Option<String> {
+        self.warnings.push(format!("The plugin `{name}` is left out: {why}."));
+        Some(why)
+    }
+
+    /// No plugin shadows another: the user must switch the first one off. `except` is an identity.
+    pub fn clash(&self, plugin: &Plugin, except: Option<&str>) -> Option<String> {
+        let mut others = self.plugins.iter().filter(|other| Some(&*other.identity) != except);
+        others.find_map(|other| {
+            let name = &other.name;
+            if *name == plugin.name {
+                return Some(format!("another `{name}` is installed. Remove one of the two"));
+            }
+            let taken = shared(&plugin.tools, &other.tools, |tool| &tool.name)
+                .or_else(|| shared(&plugin.commands, &other.commands, |command| &command.name))
+                .or_else(|| plugin.manifest.presets.keys().find(|own| other.manifest.presets.contains_key(*own)))?;
+            Some(format!(
+                "`{taken}` belongs to the plugin `{name}`. To replace that one, add \"{name}\" to disabled_plugins"
+            ))
+        })
     }
 
     pub fn named(&self, name: &str) -> Result<&Arc<Plugin>> {
@@ -113,34 +116,12 @@ impl Catalog {
     pub fn project_files(&self) -> Vec<String> {
         let declared =
             self.plugins.iter().flat_map(|plugin| plugin.manifest.project_files.iter().cloned());
-        declared.chain([crate::config::PROJECT_FILE.to_owned()]).collect()
+        declared
+            .chain([crate::config::PROJECT_FILE, installs::PINS_FILE].map(String::from))
+            .collect()
     }
 }
 
-/// A folder with plugin.toml and plugin.wasm. Its code is compiled once, and then found by its digest.
-fn installed(folder: &Path, places: &Places, config: &Config, engine: &Engine) -> Result<Plugin> {
-    let read = |name| std::fs::read(folder.join(name)).map_err(|error| Error::io(name, error));
-    let manifest: Manifest = parse_toml(Path::new("plugin.toml"), &read("plugin.toml")?)?;
-    let wasm = read("plugin.wasm")?;
-    let digest = digest(&wasm);
-    let cached = places.cache.join("code").join(engine.fingerprint()?).join(&digest);
-    let description = match read_optional(&cached.with_extension("json"))? {
-        Some(description) => description,
-        None => {
-            let compiled = papr_compiler::compile(&wasm, None)
-                .map_err(|error| Error::invalid(format!("{error:#}")))?;
-            write_private(&cached, &compiled.code)?;
-            write_private(&cached.with_extension("json"), compiled.description.as_bytes())?;
-            compiled.description.into_bytes()
-        }
-    };
-    let (identity, values) =
-        (format!("{}-{}", manifest.name, &digest[..16]), config.plugins.get(&manifest.name));
-    Ok(Plugin::new(
-        identity,
-        manifest,
-        serde_json::from_slice(&description)?,
-        Code::new(Source::Cached(cached)),
-        values,
-    ))
+fn shared<'a, T>(own: &'a [T], others: &[T], name: impl Fn(&T) -> &String) -> Option<&'a String> {
+    own.iter().map(&name).find(|own| others.iter().any(|other| name(other) == *own))
 }

@@ -1,6 +1,7 @@
 //! Settings, from the weakest to the strongest: the user's config.toml, the project's, the environment, and flags.
 
 use std::{
+    borrow::Cow,
     collections::BTreeMap,
     path::{Path, PathBuf},
 };
@@ -12,7 +13,7 @@ use serde_json::{Map, Value};
 use toml_edit::{DocumentMut, Item, Key};
 
 use crate::{
-    manifest::Preset,
+    manifest::{Manifest, Preset},
     places::{expand, read_optional, write_private},
     trust::Trust,
 };
@@ -37,6 +38,9 @@ pub(crate) struct Config {
     pub disabled_plugins: Vec<String>,
     pub providers: BTreeMap<String, Preset>,
     pub plugins: BTreeMap<String, Map<String, Value>>,
+    /// `plugins` as the user has it, where a project's settings have been laid over that.
+    #[serde(skip)]
+    users_plugins: Option<BTreeMap<String, Map<String, Value>>>,
     #[serde(skip)]
     pub environment: Environment,
     /// What was ignored, and why.
@@ -80,7 +84,7 @@ pub(crate) fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
 }
 
-pub(crate) fn text(bytes: &[u8]) -> std::borrow::Cow<'_, str> {
+pub(crate) fn text(bytes: &[u8]) -> Cow<'_, str> {
     encoding_rs::UTF_8.decode(bytes).0
 }
 
@@ -135,6 +139,7 @@ impl Config {
         if trust.covers(PROJECT_FILE, &bytes) {
             self.effort = project.effort.or(self.effort);
             self.allow.extend(project.allow);
+            self.users_plugins = Some(self.plugins.clone());
             for (plugin, settings) in project.plugins {
                 self.plugins.entry(plugin).or_default().extend(settings);
             }
@@ -169,6 +174,20 @@ impl Config {
         self.model = variable("PAPR_MODEL").or(self.model.take());
         self.fast_model = variable("PAPR_FAST_MODEL").or(self.fast_model.take());
         Ok(())
+    }
+
+    /// A plugin's settings. The addresses among them are the user's alone, since its secrets go there.
+    pub fn settings_of(&self, manifest: &Manifest) -> Option<Cow<'_, Map<String, Value>>> {
+        let mut values = Cow::Borrowed(self.plugins.get(&manifest.name)?);
+        if let Some(users) = &self.users_plugins {
+            for key in manifest.address_settings() {
+                match users.get(&manifest.name).and_then(|own| own.get(key)) {
+                    Some(own) => values.to_mut().insert(key.into(), own.clone()),
+                    None => values.to_mut().remove(key),
+                };
+            }
+        }
+        Some(values)
     }
 
     pub fn max_rounds(&self) -> u32 {

@@ -1,6 +1,7 @@
 //! The WebAssembly engine, made when the first plugin runs, and the ticks that let it interrupt one.
 
 use std::{
+    path::Path,
     pin::pin,
     sync::{
         Arc, OnceLock,
@@ -15,6 +16,7 @@ use wasmtime::component::{Component, InstancePre, Linker};
 
 use crate::{
     guest::Guest,
+    places::write_private,
     plugin::{Code, Source},
 };
 
@@ -40,31 +42,55 @@ pub(crate) fn failure(error: impl Into<anyhow::Error>) -> Error {
     Error::failed(format!("{:#}", error.into()))
 }
 
+/// With an engine of its own.
+pub(crate) fn new_linker() -> Result<Linker<Guest>> {
+    let mut linker =
+        Linker::new(&wasmtime::Engine::new(&papr_compiler::config()).map_err(failure)?);
+    crate::imports::link(&mut linker).map_err(failure)?;
+    Ok(linker)
+}
+
+/// The component of this digest. It is compiled only if the cache has no code of it for this engine.
+pub(crate) fn compiled(
+    engine: &wasmtime::Engine,
+    cache: &Path,
+    digest: &str,
+    wasm: impl FnOnce() -> Result<Vec<u8>>,
+) -> Result<Component> {
+    let path = cache.join(papr_compiler::fingerprint(engine)).join(digest);
+    // SAFETY: the cache holds only what is written below.
+    if let Ok(component) = unsafe { Component::deserialize_file(engine, &path) } {
+        return Ok(component);
+    }
+    let component = Component::from_binary(engine, &wasm()?).map_err(failure)?;
+    // Within a sandbox there is no cache to write.
+    write_private(&path, &component.serialize().map_err(failure)?).ok();
+    Ok(component)
+}
+
 impl Engine {
-    fn linker(&self) -> Result<&Linker<Guest>> {
-        let make = || {
-            let mut linker = Linker::new(&wasmtime::Engine::new(&papr_compiler::config())?);
-            crate::imports::link(&mut linker)?;
-            wasmtime::Result::<_>::Ok(linker)
-        };
-        self.linker.get_or_init(|| make().map_err(failure)).as_ref().map_err(Error::clone)
-    }
-
-    pub fn fingerprint(&self) -> Result<String> {
-        Ok(papr_compiler::fingerprint(self.linker()?.engine()))
-    }
-
     pub fn load<'a>(&self, code: &'a Code) -> Result<&'a InstancePre<Guest>> {
         let load = || {
-            let linker = self.linker()?;
-            // SAFETY: both sources hold only what this engine's compiler made.
-            let component = unsafe {
-                match &code.source {
-                    Source::Embedded(bytes) => Component::deserialize(linker.engine(), bytes),
-                    Source::Cached(path) => Component::deserialize_file(linker.engine(), path),
+            let linker = self.linker.get_or_init(new_linker).as_ref().map_err(Error::clone)?;
+            let component = match &code.source {
+                // SAFETY: the build made it, with this engine's compiler.
+                Source::Embedded(bytes) => {
+                    unsafe { Component::deserialize(linker.engine(), bytes) }.map_err(failure)?
+                }
+                Source::Installed { component, cache, digest } => {
+                    compiled(linker.engine(), cache, digest, || {
+                        let wasm = std::fs::read(component).ok();
+                        wasm.filter(|wasm| papr_compiler::digest(wasm) == *digest).ok_or_else(
+                            || {
+                                Error::failed(
+                                    "its code is missing or has changed. Run `papr plugin update`",
+                                )
+                            },
+                        )
+                    })?
                 }
             };
-            component.and_then(|component| linker.instantiate_pre(&component)).map_err(failure)
+            linker.instantiate_pre(&component).map_err(failure)
         };
         code.linked.get_or_init(load).as_ref().map_err(Error::clone)
     }

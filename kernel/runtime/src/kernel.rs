@@ -43,7 +43,10 @@ pub struct Kernel {
 impl Kernel {
     /// Reads the configuration and the manifests. No plugin is loaded and no database opened until one is needed.
     pub fn start(options: Options) -> Result<Self> {
-        let places = crate::find_places(&options.folder)?;
+        Self::start_in(crate::find_places(&options.folder)?, options)
+    }
+
+    pub(crate) fn start_in(places: Places, options: Options) -> Result<Self> {
         crate::logging::start(places.data.join("papr.log"));
         let runtime = Runtime::new(places, options.plugins, options.overrides, options.trust)?;
         let config = &runtime.loaded().config;
@@ -101,6 +104,7 @@ impl Kernel {
 
     pub async fn request(&self, request: Request) -> Result<Value> {
         let (runtime, sessions, places) = (&self.runtime, &*self.sessions, self.places());
+        self.refresh_plugins(&request).await;
         Ok(match request {
             Request::CreateSession(r) => {
                 let settings = r.settings.unwrap_or_else(|| runtime.default_settings());
@@ -156,6 +160,14 @@ impl Kernel {
                 };
                 Ok(self.within(r.session, call).await?)
             }
+            Request::ListPlugins(_) => to_value(runtime.list_plugins()?),
+            Request::OfferPlugin(r) => to_value(runtime.offer_plugin(&r.source, r.project).await?),
+            Request::OfferUpdate(r) => to_value(runtime.offer_update(&r.name).await?),
+            Request::OfferPinned(_) => to_value(runtime.offer_pinned().await?),
+            Request::InstallPlugin(r) => to_value(runtime.install_plugin(&r.offer).await?),
+            Request::ConfigurePlugin(r) => to_value(self.configure_plugin(r).await?),
+            Request::InspectPlugin(r) => to_value(self.inspect_plugin(&r.name)?),
+            Request::RemovePlugin(r) => to_value(runtime.remove_plugin(&r.name).await?),
             Request::ListProviders(_) => to_value(runtime.list_providers()?),
             Request::Connect(r) => to_value(self.connect(r).await?),
             Request::ListModels(r) => {
@@ -179,6 +191,27 @@ impl Kernel {
                 to_value(runtime.list_checkpoints(id, &sessions.transcript(&r.session)?).await?)
             }
         }?)
+    }
+
+    /// Plugins change between turns, never within one.
+    async fn refresh_plugins(&self, request: &Request) {
+        let id = match request {
+            Request::Prompt(r) => Some(&r.session),
+            Request::ListTools(r) => r.session.as_ref(),
+            Request::CallTool(r) => r.session.as_ref(),
+            Request::ListPlugins(_) => None,
+            _ => return,
+        };
+        if !self.runtime.plugins_have_changed() || self.sessions.is_busy() {
+            return;
+        }
+        let session = id.and_then(|id| self.sessions.get(id).ok());
+        for warning in self.runtime.refresh_plugins().await {
+            match &session {
+                Some(session) => session.warn_once(warning),
+                None => tracing::warn!("{warning}"),
+            }
+        }
     }
 
     fn greet(&self, session: &Arc<Session>) -> serde_json::Result<Value> {

@@ -39,6 +39,15 @@ pub(crate) fn get(places: &Places, owner: &str, origin: &Origin) -> Result<Optio
     Ok(stored.map(|stored| stored.secret))
 }
 
+/// Forgets all of a plugin's.
+pub(crate) fn forget(places: &Places, identity: &str) -> Result<()> {
+    let (mut keys, start) = (load(places)?, format!("{identity}/"));
+    match keys.extract_if(.., |owner, _| owner.starts_with(&start)).count() {
+        0 => Ok(()),
+        _ => write_private(&file(places), &serde_json::to_vec_pretty(&keys)?),
+    }
+}
+
 /// None forgets it.
 pub(crate) fn set(
     places: &Places,

@@ -7,6 +7,7 @@ mod engine;
 mod guest;
 mod hooks;
 mod imports;
+pub mod installs;
 mod kernel;
 mod keys;
 mod logging;

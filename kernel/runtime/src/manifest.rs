@@ -13,6 +13,8 @@ pub struct Manifest {
     pub name: String,
     pub version: String,
     pub description: String,
+    /// The command that writes plugin.wasm, for a plugin that cargo does not build.
+    pub build: Vec<String>,
     /// One long-lived instance takes its tool and method calls.
     pub service: bool,
     /// It has tools that are known only at run time, all named with this start.
@@ -35,6 +37,13 @@ pub struct Manifest {
     pub presets: BTreeMap<String, Preset>,
 }
 
+impl Manifest {
+    /// The settings that say where it may connect.
+    pub fn address_settings(&self) -> impl Iterator<Item = &str> {
+        self.http.origins.iter().filter_map(|origin| origin.strip_prefix('$'))
+    }
+}
+
 /// A value that the user sets under `[plugins.NAME]` in config.toml.
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -43,6 +52,16 @@ pub struct Setting {
     pub default: Option<Value>,
     /// An environment variable that overrides it.
     pub env: Option<String>,
+}
+
+impl Setting {
+    /// What text from a command line or a variable stands for: itself, unless the default is of another kind.
+    pub fn parse(&self, text: String) -> Value {
+        match &self.default {
+            None | Some(Value::String(_)) => Value::String(text),
+            Some(_) => serde_json::from_str(&text).unwrap_or(Value::String(text)),
+        }
+    }
 }
 
 #[derive(Debug, Clone, Deserialize)]
@@ -91,7 +110,7 @@ pub struct HookFilter {
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Http {
-    /// Each a URL's start, such as `https://api.example.com`, or `$NAME` for the URL in that setting.
+    /// Each a scheme, host and port, such as `https://api.example.com`, or `$NAME` for the URL in that setting.
     pub origins: Vec<String>,
 }
 

@@ -24,6 +24,8 @@ pub(crate) struct Plugin {
     pub commands: Vec<CommandSpec>,
     pub methods: Vec<String>,
     pub code: Arc<Code>,
+    /// What it asks of the host is logged, for `papr plugin inspect`.
+    pub keeps_effects: bool,
     pub storage: Mutex<Option<Storage>>,
     pub service: Mutex<Option<Service>>,
     /// For a server's instance: the one command or address that it can reach.
@@ -38,8 +40,12 @@ pub(crate) struct Code {
 
 pub(crate) enum Source {
     Embedded(&'static [u8]),
-    /// Made by this version of Papr, in a folder that no sandbox can write.
-    Cached(PathBuf),
+    /// The component, and the cache for its machine code. No sandbox can write either.
+    Installed {
+        component: PathBuf,
+        cache: PathBuf,
+        digest: String,
+    },
 }
 
 impl Code {
@@ -59,10 +65,7 @@ impl Plugin {
     ) -> Self {
         let settings = manifest.settings.iter().filter_map(|(name, setting)| {
             let from_environment =
-                setting.env.as_deref().and_then(variable).map(|text| match &setting.default {
-                    None | Some(Value::String(_)) => Value::String(text),
-                    Some(_) => serde_json::from_str(&text).unwrap_or(Value::String(text)),
-                });
+                setting.env.as_deref().and_then(variable).map(|text| setting.parse(text));
             let value = from_environment
                 .or_else(|| values?.get(name).cloned())
                 .or_else(|| setting.default.clone());
@@ -77,6 +80,7 @@ impl Plugin {
             commands: description.commands,
             methods: description.methods,
             code,
+            keeps_effects: false,
             storage: Mutex::default(),
             service: Mutex::default(),
             endpoint: None,

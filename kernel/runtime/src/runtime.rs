@@ -40,8 +40,9 @@ pub(crate) struct Runtime {
     pub processes: crate::imports::process::BySession,
     pub sessions: OnceLock<Weak<Sessions>>,
     pub masker: OnceLock<Masker>,
-    bundled: &'static [Bundled],
-    flags: Overrides,
+    pub offers: crate::installs::Offers,
+    pub bundled: &'static [Bundled],
+    pub flags: Overrides,
     loaded: RwLock<Arc<Loaded>>,
 }
 
@@ -59,10 +60,9 @@ impl Loaded {
         places: &Places,
         trust: &Trust,
         flags: &Overrides,
-        engine: &Engine,
     ) -> Result<Arc<Self>> {
         let config = Config::load(places, trust, flags)?;
-        let mut catalog = Catalog::load(bundled, places, &config, engine)?;
+        let mut catalog = Catalog::load(bundled, places, trust, &config)?;
         let servers = Servers::load(places, trust, &config, &mut catalog);
         Ok(Arc::new(Self { config, catalog, servers, resolved: Mutex::default() }))
     }
@@ -76,7 +76,7 @@ impl Runtime {
         trust_all: bool,
     ) -> Result<Arc<Self>> {
         let (trust, engine) = (Trust::new(&places, trust_all), Engine::default());
-        let loaded = Loaded::new(bundled, &places, &trust, &flags, &engine)?;
+        let loaded = Loaded::new(bundled, &places, &trust, &flags)?;
         let mut limits = Limits::default();
         limits.quota =
             loaded.config.checkpoint_quota_mb.map_or(limits.quota, |mb| u64::from(mb) << 20);
@@ -92,6 +92,7 @@ impl Runtime {
             http,
             sessions,
             masker: OnceLock::new(),
+            offers: Mutex::default(),
             bundled,
             flags,
             loaded,
@@ -104,8 +105,7 @@ impl Runtime {
 
     /// Reads the configuration and the plugins again. Running calls finish with the old ones.
     pub async fn reload(self: &Arc<Self>) -> Result<()> {
-        let loaded =
-            Loaded::new(self.bundled, &self.places, &self.trust, &self.flags, &self.engine)?;
+        let loaded = Loaded::new(self.bundled, &self.places, &self.trust, &self.flags)?;
         let old = std::mem::replace(&mut *self.loaded.write(), loaded);
         stop_services(self, &old).await;
         Ok(())

@@ -55,7 +55,19 @@ impl Trust {
 
     /// Takes the content that will be used, so that the file cannot change between the check and the use.
     pub fn covers(&self, relative: &str, content: &[u8]) -> bool {
-        self.everything || self.record().get(relative) == Some(&digest(content))
+        self.everything || self.remembers(relative, content)
+    }
+
+    /// The same, whatever this run's flags say.
+    pub fn remembers(&self, relative: &str, content: &[u8]) -> bool {
+        self.record().get(relative) == Some(&digest(content))
+    }
+
+    /// Trusts one file, which the user's own command has written.
+    pub fn add(&self, relative: &str, content: &[u8]) -> Result<()> {
+        let mut record = self.record();
+        record.insert(relative.into(), digest(content));
+        write_private(&self.file, &serde_json::to_vec_pretty(&record)?)
     }
 
     /// `roots` are the files and folders that need trust.

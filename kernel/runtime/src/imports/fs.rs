@@ -7,7 +7,8 @@ use crate::guest::Guest;
 
 impl wit::Host for Guest {
     async fn stat(&mut self, path: String) -> Answer<Option<wit::Metadata>> {
-        let found = fs::stat(&self.scope(), &self.plugin.manifest.fs, &path).await?;
+        let effect = self.effect(|| format!("look at {path}"));
+        let found = effect.end(fs::stat(&self.scope(), &self.plugin.manifest.fs, &path).await)?;
         Ok(found.map(|fs::Metadata { path, kind, size }| wit::Metadata {
             path,
             kind: kind.into(),
@@ -16,12 +17,19 @@ impl wit::Host for Guest {
     }
 
     async fn read(&mut self, path: String, offset: u64, limit: u64) -> Answer<wit::Contents> {
-        let fs::Contents { path, bytes, size, hash, seen } =
-            fs::read(&self.scope(), &self.plugin.manifest.fs, &path, offset, limit).await?;
+        let effect = self.effect(|| format!("read {path}"));
+        let fs::Contents { path, bytes, size, hash, seen } = effect
+            .end(fs::read(&self.scope(), &self.plugin.manifest.fs, &path, offset, limit).await)?;
         Ok(wit::Contents { path, bytes, size, hash, seen })
     }
 
     async fn write(&mut self, changes: Vec<wit::Change>) -> Answer<()> {
+        let effect = self.effect(|| {
+            let verb =
+                |change: &wit::Change| if change.bytes.is_some() { "write" } else { "delete" };
+            let each = changes.iter().map(|change| format!("{} {}", verb(change), change.path));
+            each.collect::<Vec<_>>().join(", ")
+        });
         let changes = changes.into_iter().map(|wit::Change { path, bytes, expected }| {
             let expected = match expected {
                 wit::Expected::Anything => fs::Expected::Anything,
@@ -30,12 +38,14 @@ impl wit::Host for Guest {
             };
             fs::Change { path, bytes, expected }
         });
-        Ok(fs::write(&self.scope(), &self.plugin.manifest.fs, changes.collect()).await?)
+        Ok(effect
+            .end(fs::write(&self.scope(), &self.plugin.manifest.fs, changes.collect()).await)?)
     }
 
     async fn walk(&mut self, tree: wit::Tree) -> Answer<wit::Listing> {
+        let effect = self.effect(|| format!("list {}", tree.root));
         let fs::Listing { entries, more } =
-            fs::walk(&self.scope(), &self.plugin.manifest.fs, tree.into()).await?;
+            effect.end(fs::walk(&self.scope(), &self.plugin.manifest.fs, tree.into()).await)?;
         let entries = entries
             .into_iter()
             .map(|fs::Entry { path, kind }| wit::Entry { path, kind: kind.into() });
@@ -43,6 +53,7 @@ impl wit::Host for Guest {
     }
 
     async fn search(&mut self, query: wit::Query) -> Answer<wit::Findings> {
+        let effect = self.effect(|| format!("search {} for {}", query.tree.root, query.pattern));
         let wit::Query { tree, pattern, literal, case_sensitive, context_lines, per_file } = query;
         let query = fs::Query {
             tree: tree.into(),
@@ -53,7 +64,7 @@ impl wit::Host for Guest {
             per_file,
         };
         let fs::Findings { files, cut } =
-            fs::search(&self.scope(), &self.plugin.manifest.fs, query).await?;
+            effect.end(fs::search(&self.scope(), &self.plugin.manifest.fs, query).await)?;
         let line = |fs::Line { number, text, matched }| wit::Line { number, text, matched };
         let hits = |fs::Hits { path, lines, more }| wit::Hits {
             path,

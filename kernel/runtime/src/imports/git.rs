@@ -9,6 +9,7 @@ use crate::guest::Guest;
 impl wit::git::Host for Guest {
     async fn call(&mut self, request: String) -> Answer<String> {
         let call = serde_json::from_str(&request).map_err(Error::from)?;
-        Ok(git::call(&self.scope(), self.plugin.manifest.git, call).await?.to_string())
+        let effect = self.effect(|| format!("git {request}"));
+        Ok(effect.end(git::call(&self.scope(), self.plugin.manifest.git, call).await)?.to_string())
     }
 }

@@ -53,6 +53,10 @@ impl wit::http::HostBuffer for Guest {
 impl wit::http::Host for Guest {
     async fn send(&mut self, request: Request, parts: Vec<Part>) -> Answer<u64> {
         let Request { method, url, headers, credential, idle_timeout_ms } = request;
+        let effect = self.effect(|| {
+            let with = credential.iter().map(|name| format!(" with `{name}`")).collect::<String>();
+            format!("{method} {url}{with}")
+        });
         let mut grant = self.plugin.http_grant(&self.runtime.places, credential.as_deref())?;
         if let Some(service) = self.model_service.clone() {
             grant.origins.extend(service.origins);
@@ -78,7 +82,7 @@ impl wit::http::Host for Guest {
         if let Some(endpoint) = &self.plugin.endpoint {
             grant = endpoint.address(&self.runtime.http, &mut request).await?;
         }
-        let exchange = self.runtime.http.send(&grant, request)?;
+        let exchange = effect.end(self.runtime.http.send(&grant, request))?;
         Ok(self.add_handle(Handle::Exchange(Box::new(exchange)))?)
     }
 

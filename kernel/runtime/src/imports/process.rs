@@ -83,6 +83,7 @@ impl wit::process::Host for Guest {
 
         let Command { argv, folder, env, stdin, merge_output, background, needs } = command;
         self.runtime.prepare_masks(&self.plugin, &argv)?;
+        let effect = self.effect(|| format!("run {}", argv.join(" ")));
         let needs = needs.iter().map(|need| need.parse()).collect::<Result<_>>()?;
         let mut command =
             process::Command { argv, folder, env, stdin, merge_output, background, needs };
@@ -100,7 +101,7 @@ impl wit::process::Host for Guest {
         let handle =
             if background { &NEXT_JOB } else { &NEXT_OTHER }.fetch_add(1, Ordering::Relaxed);
         let (processes, scope, plugin) = (self.processes(None), self.scope(), self.plugin.clone());
-        processes.spawn(handle, &scope, &plugin.manifest.process, command).await?;
+        effect.end(processes.spawn(handle, &scope, &plugin.manifest.process, command).await)?;
         let started = Started { processes, foreground: (!background).then_some(handle) };
         self.handles.insert(handle, Handle::Process(started));
         Ok(handle)

@@ -8,7 +8,7 @@ use futures::{
 };
 use papr_core::Caller;
 use papr_protocol::{Error, Result, SessionCall, lists_tool};
-use serde_json::to_string;
+use serde_json::{json, to_string};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{Answer, Handle, wit};
@@ -26,7 +26,13 @@ impl Guest {
         {
             return Err(Error::too_large("a note may have 1 MB at most"));
         }
-        Ok(answer(self.runtime.clone(), self.plugin.clone(), self.caller.clone(), call).boxed())
+        let effect = self.effect(|| match &call {
+            SessionCall::CallTool { name, arguments } => format!("call {name} {arguments}"),
+            // The rest of the request may hold the conversation.
+            other => format!("session: {}", json!(other)["call"].as_str().unwrap_or_default()),
+        });
+        let answer = answer(self.runtime.clone(), self.plugin.clone(), self.caller.clone(), call);
+        Ok(answer.map(|result| effect.end(result)).boxed())
     }
 }
 
