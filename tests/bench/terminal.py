@@ -1,7 +1,7 @@
-"""Times the terminal chat on a pseudo-terminal: start to a usable prompt, and CPU to show a long reply.
+"""Times the terminal chat on a pseudo-terminal: its start, and the CPU to show a long reply.
 
-Usage: terminal.py PAPR [CODEX]. Give the native programs, not launchers. Linux only. With CODEX, run it
-where only loopback exists: unshare -rn sh -c 'ip link set lo up && python3 terminal.py PAPR CODEX'.
+Give the native programs, not launchers. Linux only. With Codex, run it where only loopback exists:
+unshare -rn sh -c 'ip link set lo up && python3 tests/bench/terminal.py PAPR CODEX'.
 """
 
 from __future__ import annotations
@@ -22,6 +22,7 @@ import termios
 import threading
 import time
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -29,7 +30,7 @@ from pathlib import Path
 DELTAS = 20_000
 BURST = 20
 LAST_WORD = "ZZFINISHEDZZ"
-PROBE = "qzq"
+PROBE = "qzqzq"
 PATIENCE = 300.0
 SECTION = (
     "## A heading\n\nThe parser reads **each token** once and keeps `state` on a small stack, so "
@@ -74,6 +75,9 @@ def reply(pieces: list[str]) -> Iterator[bytes]:
     yield event("completed", response=response)
 
 
+REQUESTED = threading.Event()
+
+
 def serve(seconds: float) -> str:
     """Starts a model that spreads its reply over about that long, and gives its address."""
     long, short = list(reply(deltas())), list(reply(["A title"]))
@@ -82,7 +86,10 @@ def serve(seconds: float) -> str:
         def do_POST(self) -> None:
             request = json.loads(self.rfile.read(int(self.headers["content-length"])))
             # A request without tools is a side job, such as naming the session.
-            events = long if request.get("tools") else short
+            is_turn = bool(request.get("tools"))
+            if is_turn:
+                REQUESTED.set()
+            events = long if is_turn and PROBE in json.dumps(request["input"]) else short
             self.send_response(200)
             self.send_header("content-type", "text/event-stream")
             self.end_headers()
@@ -138,14 +145,14 @@ class Program:
 class Terminal:
     """A program on an 80x24 pseudo-terminal."""
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, *args: str) -> None:
         self.master, slave = pty.openpty()
         fcntl.ioctl(slave, termios.TIOCSWINSZ, struct.pack("HHHH", 24, 80, 0, 0))
         self.output = b""
         self.started = time.perf_counter()
         # setsid(1) makes the terminal the program's own, without a slow fork of this process.
         self.process = subprocess.Popen(
-            ["setsid", "--ctty", program.path],
+            ["setsid", "--ctty", program.path, *args],
             stdin=slave,
             stdout=slave,
             stderr=slave,
@@ -189,26 +196,45 @@ class Terminal:
         self.process.wait()
         os.close(self.master)
 
+    def type_at_prompt(self) -> None:
+        self.wait_for("›")
+        os.write(self.master, PROBE.encode())
+        self.wait_for(PROBE)
 
-def measure(program: Program, with_reply: bool) -> float:
-    """Seconds until typed text shows at the prompt, or CPU seconds from Enter to the reply's end."""
-    terminal = Terminal(program)
-    try:
-        terminal.wait_for("›")
-        os.write(terminal.master, PROBE.encode())
-        terminal.wait_for(PROBE)
-        ready = time.perf_counter() - terminal.started
+
+def start_to_prompt(program: Program) -> float:
+    """Seconds until typed text shows at the prompt."""
+    with closing(Terminal(program)) as terminal:
+        terminal.type_at_prompt()
+        seconds = time.perf_counter() - terminal.started
+        terminal.rest(0.5)
+        return seconds
+
+
+def start_to_request(program: Program) -> float:
+    """Seconds until the chat's first message reaches the model. A prompt may echo long before."""
+    REQUESTED.clear()
+    with closing(Terminal(program, "hello")) as terminal:
+        while not REQUESTED.is_set():
+            if time.perf_counter() - terminal.started > PATIENCE:
+                raise SystemExit(f"{program.name} sent no request")
+            terminal.read(0.0005)
+        seconds = time.perf_counter() - terminal.started
+        terminal.rest(0.5)
+        return seconds
+
+
+def reply_cpu(program: Program) -> float:
+    """CPU seconds from Enter to the reply's end."""
+    with closing(Terminal(program)) as terminal:
+        terminal.type_at_prompt()
         # Start-up work ends, and Enter is not taken for part of a paste.
-        terminal.rest(1.5 if with_reply else 0.2)
-        if not with_reply:
-            return ready
+        terminal.rest(1.5)
         before = terminal.cpu()
         os.write(terminal.master, b"\r")
         terminal.wait_for(LAST_WORD)
         terminal.rest(0.2)
         return terminal.cpu() - before
-    finally:
-        terminal.close()
 
 
 def main() -> None:
@@ -234,12 +260,13 @@ def main() -> None:
                 env = {"PATH": os.environ["PATH"], "HOME": str(home), "TERM": "xterm-256color"}
                 programs.append(Program(name, path.resolve(), env | own_env(url, home, work), work))
                 # The first run ever makes the program's own files, and is not counted.
-                measure(programs[-1], with_reply=False)
-        for title, runs, with_reply in [
-            ("Start to a usable prompt", args.starts, False),
-            (f"CPU to show {DELTAS:,} deltas", args.replies, True),
+                start_to_request(programs[-1])
+        for title, runs, measure in [
+            ("Start to a usable prompt", args.starts, start_to_prompt),
+            ("Start to the first message sent", args.starts, start_to_request),
+            (f"CPU to show {DELTAS:,} deltas", args.replies, reply_cpu),
         ]:
-            rounds = [[measure(each, with_reply) for each in programs] for _ in range(runs)]
+            rounds = [[measure(each) for each in programs] for _ in range(runs)]
             medians = [statistics.median(times) for times in zip(*rounds, strict=True)]
             pairs = zip(programs, medians, strict=True)
             figures = ", ".join(f"{each.name} {median * 1000:.1f} ms" for each, median in pairs)

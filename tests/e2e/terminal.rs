@@ -3,7 +3,7 @@
 mod dialogs;
 mod pty;
 
-use papr_test_kit::{Gate, Model, Turn, json};
+use papr_test_kit::{Gate, Model, Running, Turn, json, wait_until};
 use pty::*;
 use rustix::process::Signal;
 
@@ -159,6 +159,32 @@ fn a_resize_lays_out_the_live_rows_anew_and_leaves_no_copy_of_them() {
     terminal.press("\x15/").press(ESC).press("\x15still here");
     terminal.resize(80, 24);
     terminal.wait_for("› still here");
+}
+
+#[test]
+fn narrowing_tmux_which_folds_its_rows_neither_loses_nor_repeats_any() {
+    let model = Model::new([Turn::text("Earlier answer.")]);
+    let papr = papr().with(&model);
+    let socket = papr.root().join("tmux");
+    let tmux = |args: &[&str]| {
+        Running::new(papr.program("tmux").arg("-uS").arg(&socket).args(args)).wait().ok()
+    };
+    let text = || tmux(&["capture-pane", "-p", "-S", "-"]);
+    // The time limit ends tmux too, should the test fail.
+    let chat = ["timeout", "--foreground", "300", env!("CARGO_BIN_EXE_papr"), "hi"];
+    tmux(&[&["new-session", "-d", "-x", "80", "-y", "24"][..], &chat].concat());
+    wait_until(|| text().contains("Earlier answer.") && text().contains("Ask anything"));
+    tmux(&["send-keys", &("word ".repeat(20) + "last")]);
+    wait_until(|| text().contains("last"));
+    tmux(&["resize-window", "-x", "30"]);
+    wait_until(|| text().contains(&format!("last\n{}\nagent", "─".repeat(30))));
+    let text = text();
+    tmux(&["kill-server"]);
+    assert!(
+        text.contains(&format!("› hi\n\nEarlier answer.\n\n{}\n› word", "─".repeat(30))),
+        "{text}"
+    );
+    assert_eq!(text.matches("word").count(), 20, "{text}");
 }
 
 #[test]

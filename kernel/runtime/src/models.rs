@@ -96,16 +96,21 @@ impl Provider {
         }
     }
 
+    /// Another server behind a vendor's wire format does not have that vendor's models.
+    fn has_preset_models(&self) -> bool {
+        self.vendor_variable().is_some() || self.preset != self.plugin.manifest.name
+    }
+
     pub fn default_model(&self) -> Option<String> {
-        // Another server behind a vendor's wire format does not have that vendor's models.
-        let applies = self.vendor_variable().is_some() || self.preset != self.plugin.manifest.name;
-        self.own.model.clone().or_else(|| self.layers()[0].model.clone().filter(|_| applies))
+        let preset = || self.layers()[0].model.clone().filter(|_| self.has_preset_models());
+        self.own.model.clone().or_else(preset)
     }
 
     /// The models that the preset and the user name.
     pub fn known(&self) -> Vec<String> {
         let mut ids: Vec<_> = self.default_model().into_iter().collect();
-        for id in self.layers().into_iter().flat_map(|layer| layer.models.keys()) {
+        let layers = self.layers().into_iter().skip(usize::from(!self.has_preset_models()));
+        for id in layers.flat_map(|layer| layer.models.keys()) {
             if !id.ends_with('*') && !ids.contains(id) {
                 ids.push(id.clone());
             }

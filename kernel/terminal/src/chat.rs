@@ -229,7 +229,10 @@ impl Chat {
                 self.unanswered = Some(message.shown());
             }
             Item::ToolResult(_) => self.unanswered = None,
-            Item::Rewind { .. } => self.plan_ready = false,
+            Item::Rewind { .. } => {
+                self.plan_ready = false;
+                self.start(flows::reload);
+            }
             Item::TurnEnd(end) => {
                 let prompt = self.unanswered.take().or(end.command.clone());
                 if let Some(prompt) = prompt.filter(|_| end.outcome == Outcome::Failed) {

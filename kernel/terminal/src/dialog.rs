@@ -220,7 +220,7 @@ pub fn list(choices: &[&Choice], selected: usize, width: usize, height: usize) -
     let widest = |part: fn(&Choice) -> &str| {
         choices.iter().map(|choice| cells(part(choice))).max().unwrap_or(0)
     };
-    let beside_notes = width.saturating_sub(4 + widest(|choice| &choice.note)).max(width * 2 / 5);
+    let beside_notes = width.saturating_sub(4 + widest(|choice| &choice.note)).max(width / 3);
     let column = widest(|choice| &choice.label).min(beside_notes);
     let count = if choices.len() > height { height.saturating_sub(1).max(1) } else { height };
     let shown = choices.iter().enumerate().skip((selected + 1).saturating_sub(count)).take(count);

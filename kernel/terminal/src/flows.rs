@@ -11,6 +11,7 @@ pub use commands::{Command, fetch, own_commands, recall, transcript};
 pub use connect::set_up;
 use papr_protocol::{CommandSpec, Entry, Error, Level, Result, Status};
 use papr_runtime::Kernel;
+pub use rewind::reload;
 pub use settings::set_mode;
 use tokio::sync::{mpsc, oneshot};
 

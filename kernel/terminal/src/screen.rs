@@ -35,6 +35,8 @@ pub struct Screen {
     pub width: usize,
     pub height: usize,
     colors: bool,
+    /// Most terminals fold their rows when they are narrowed. xterm cuts them off.
+    folds: bool,
     shown: Vec<Line>,
     cursor: (usize, usize),
     /// The rows on the screen may differ from `shown`.
@@ -50,6 +52,8 @@ impl Screen {
             width: 80,
             height: 24,
             colors: std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()),
+            folds: std::env::var_os("XTERM_VERSION").is_none()
+                || !std::env::var("TERM").is_ok_and(|name| name.starts_with("xterm")),
             shown: Vec::new(),
             cursor: (0, 0),
             stale: true,
@@ -86,7 +90,7 @@ impl Screen {
         let size = terminal::window_size().ok().filter(|size| size.columns > 0 && size.rows > 0);
         let Some(size) = size else { return };
         let (width, height) = (usize::from(size.columns), usize::from(size.rows));
-        if width < self.width {
+        if width < self.width && self.folds {
             // The terminal has folded the rows that no longer fit, which moves the cursor down.
             let above = self.shown.iter().take(self.cursor.0).map(|row| row.fold(width).len());
             self.cursor.0 = above.sum::<usize>() + self.cursor.1 / width;

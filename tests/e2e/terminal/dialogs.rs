@@ -1,6 +1,6 @@
 //! The terminal chat's set-up, approvals, questions and pickers.
 
-use papr_test_kit::{Gate, Model, Papr, Turn, json};
+use papr_test_kit::{Gate, Model, Turn, json};
 
 use super::pty::*;
 use crate::papr;
@@ -30,47 +30,52 @@ fn a_first_run_connects_with_a_hidden_key_and_then_sends_the_prompt() {
     assert_eq!(papr.run(&["run", "again"]).ok(), "Hello there.\n");
 }
 
-fn write_outside(papr: &Papr, name: &str) -> Turn {
-    Turn::call("write", json!({"path": papr.root().join("outside").join(name), "content": "x"}))
-}
-
 #[test]
 fn an_approval_shows_the_real_action_and_takes_one_key() {
-    let papr = papr();
-    papr.write("../outside/keep", "");
-    let turns = ["a", "b", "c", "d"].map(|name| write_outside(&papr, name));
-    let model = Model::new(turns.into_iter().chain([Turn::text("Finished.")]));
-    let papr = papr.with(&model);
-    let terminal = Terminal::chat(&papr, &["write them"]);
-    for (name, key) in [("a", "y"), ("b", "n"), ("c", "w")] {
-        terminal.wait(name, |text| {
+    let read = |name| Turn::call("read", json!({"path": format!("../outside/{name}")}));
+    let remove = Turn::call("bash", json!({"command": "rm -rf src"}));
+    let model = Model::new([remove, read("a"), read("b"), read("c"), Turn::text("Finished.")]);
+    let papr = papr().with(&model);
+    papr.write("src/main.rs", "");
+    for name in ["a", "b", "c"] {
+        papr.write(format!("../outside/{name}"), format!("text of {name}"));
+    }
+    let terminal = Terminal::chat(&papr, &["go"]);
+    let folder = format!("Folder: {}", papr.workspace().display());
+    for (action, fact, key) in [
+        ("Run `rm -rf src`", folder.as_str(), "y"),
+        ("outside/a", "Asked by: files", "n"),
+        ("outside/b", "outside the workspace", "w"),
+    ] {
+        terminal.wait(action, |text| {
             let dialog = text.split_once("Allow this?").map_or("", |(_, dialog)| dialog);
-            [&format!("outside/{name}"), "Asked by: files", READY]
-                .iter()
-                .all(|part| dialog.contains(part))
+            [action, fact, READY].iter().all(|part| dialog.contains(part))
         });
         terminal.press(key);
     }
     terminal.wait_for_end("Finished.");
-    let written = ["a", "b", "c", "d"].map(|name| papr.exists(format!("../outside/{name}")));
-    assert_eq!(written, [true, false, true, true]);
+    assert!(!papr.exists("src"));
+    let told = ["a", "b", "c"]
+        .map(|name| model.last_request().text().contains(&format!("text of {name}")));
+    assert_eq!(told, [false, true, true]);
 
-    terminal.send("/rights").wait_for("this session").press(ENTER).wait_for("Revoked write:");
+    terminal.send("/rights").wait_for("this session").press(ENTER).wait_for("Revoked read:");
     terminal.send("/rights").wait_for("No right is remembered");
 }
 
 #[test]
 fn keys_meant_for_a_message_do_not_answer_an_approval() {
     let (papr, gate) = (papr(), Gate::new());
-    papr.write("../outside/keep", "");
-    let model = Model::new([write_outside(&papr, "a").after(&gate), Turn::text("Finished.")]);
+    papr.write("src/main.rs", "");
+    let remove = Turn::call("bash", json!({"command": "rm -rf src"}));
+    let model = Model::new([remove.after(&gate), Turn::text("Finished.")]);
     let papr = papr.with(&model);
-    let terminal = Terminal::chat(&papr, &["write it"]);
+    let terminal = Terminal::chat(&papr, &["remove it"]);
     terminal.press("and s").wait_for("› and s");
     gate.open();
     terminal.wait_for("Tab to answer").press("ay yes always").wait_for("› and say yes always");
     terminal.press("\t").wait_for(READY).press(ESC).wait_for_end("Finished.");
-    assert!(!papr.exists("../outside/a"));
+    assert!(papr.exists("src/main.rs"));
     assert!(terminal.text().contains("› and say yes always"));
 }
 

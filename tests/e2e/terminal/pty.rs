@@ -54,7 +54,9 @@ impl Terminal {
 
         let mut command = papr.command(args);
         let end = || slave.try_clone().unwrap();
-        command.env("TERM", "xterm-256color").stdin(end()).stdout(end()).stderr(end());
+        // Like xterm, the emulator does not fold its rows when it is narrowed.
+        command.env("TERM", "xterm-256color").env("XTERM_VERSION", "vt100");
+        command.stdin(end()).stdout(end()).stderr(end());
         // SAFETY: both are plain system calls, which are safe between fork and exec.
         unsafe {
             command.pre_exec(|| {

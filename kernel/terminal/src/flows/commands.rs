@@ -14,11 +14,7 @@ use crate::{completion::Source, dialog::Choice, text::*, words};
 
 /// Each command's names, of which the first is listed, its arguments and what it does.
 const COMMANDS: [(&[&str], &str, &str); 13] = [
-    (
-        &["checkpoints", "rewind", "rollback"],
-        "[number]",
-        "Take files and conversation back to a message",
-    ),
+    (&["checkpoints", "rewind", "rollback"], "[number]", "Rewind files and conversation"),
     (&["clear", "new"], "", "Start a new session"),
     (&["connect"], "[provider]", "Choose a provider and enter its key"),
     (&["exit", "quit"], "", "Leave"),
@@ -28,8 +24,8 @@ const COMMANDS: [(&[&str], &str, &str); 13] = [
     (&["redo"], "", "Take back the last rewind"),
     (&["rights"], "", "See or revoke what you have allowed"),
     (&["session", "sessions", "resume"], "[id]", "Go on with an earlier session"),
-    (&["trust"], "", "Trust this project's files, or take that back"),
-    (&["undo"], "", "Rewind to before the last message"),
+    (&["trust"], "", "Trust this project's files, or stop"),
+    (&["undo"], "[number]", "Rewind to before the last message"),
     (&["variants", "effort"], "[level]", "Choose how hard the model thinks"),
 ];
 
@@ -57,6 +53,10 @@ impl Command {
         let (typed, argument) = text.split_once(char::is_whitespace).unzip();
         let (names, ..) =
             COMMANDS.iter().find(|(names, ..)| names.contains(&typed.unwrap_or(text)))?;
+        // With flags, these are the plugin's commands of the same names, which ask nothing.
+        if matches!(names[0], "undo" | "redo") && text.contains(" --") {
+            return None;
+        }
         Some(Self { name: names[0], argument: argument.map(|argument| argument.trim().into()) })
     }
 

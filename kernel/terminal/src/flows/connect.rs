@@ -33,14 +33,11 @@ pub async fn connect(flow: &Flow, name: Option<String>) -> Result<bool> {
     let mut providers = flow.kernel.call(ListProviders {}).await?;
     if providers.iter().all(|provider| provider.name != CUSTOM) {
         let (name, title, base_url) = (CUSTOM.into(), String::new(), String::new());
-        providers.push(Provider {
-            name,
-            title,
-            base_url,
-            needs_key: false,
-            has_key: false,
-            current: false,
-        });
+        // After the best-known vendors, where it is seen without scrolling.
+        providers.insert(
+            providers.len().min(3),
+            Provider { name, title, base_url, needs_key: false, has_key: false, current: false },
+        );
     }
     if let Some(name) = name {
         let provider = providers.iter().find(|provider| provider.name == name);

@@ -1,7 +1,7 @@
 //! Going back to a checkpoint, after a preview.
 
 use papr_protocol::{
-    Checkpoint, Error, Level, Result, RewindOptions, RewindScope, Rewound,
+    Checkpoint, Error, FileAction, Level, Result, RewindOptions, RewindScope, Rewound,
     request::{ListCheckpoints, Rewind, Transcript},
 };
 
@@ -53,8 +53,7 @@ pub async fn rewind(flow: &Flow, to: Option<usize>, undo: bool) -> Result<()> {
             Choice::keyed('p', "Go on, and leave those files as they are"),
             RewindOptions { partial: true, ..base.clone() },
         ));
-        let conflicts =
-            preview.files.iter().filter(|file| file.action == papr_protocol::FileAction::Conflict);
+        let conflicts = preview.files.iter().filter(|file| file.action == FileAction::Conflict);
         let overwrite: Vec<_> = conflicts.map(|file| file.path.clone()).collect();
         if !overwrite.is_empty() {
             let choice = Choice::keyed('o', "Go on, and overwrite the files in conflict");
@@ -96,6 +95,12 @@ pub async fn rewind(flow: &Flow, to: Option<usize>, undo: bool) -> Result<()> {
     if done.messages_removed > 0 && !undo {
         flow.act(Action::Offer(done.prompt));
     }
+
+    Ok(())
+}
+
+/// Fetches the conversation as a rewind has left it.
+pub async fn reload(flow: Flow) -> Result<()> {
     flow.act(Action::Rewound(flow.kernel.call(Transcript { session: flow.session() }).await?));
     Ok(())
 }

@@ -1,5 +1,8 @@
 //! Colours a block of code, line by line. A language's rules are compiled when it is first shown.
 
+use std::collections::BTreeMap;
+
+use parking_lot::Mutex;
 use synoptic::{Highlighter, TokOpt};
 
 use crate::text::*;
@@ -7,11 +10,13 @@ use crate::text::*;
 /// A longer line is data rather than code, and slow to match.
 const LINE_BYTES: usize = 500;
 
+/// Rules that are not in use, by language. Their regular expressions are much faster once they have been run.
+static SPARE: Mutex<BTreeMap<String, Highlighter>> = Mutex::new(BTreeMap::new());
+
 pub enum Code {
     Plain,
     Diff,
-    /// With the number of lines that it has seen.
-    Language(Box<Highlighter>, usize),
+    Language(String, Box<Highlighter>),
 }
 
 impl Code {
@@ -32,22 +37,24 @@ impl Code {
             "jsonc" | "jsonl" => "json",
             other => other,
         };
-        let rules = synoptic::from_extension(extension, 4);
+        let rules =
+            SPARE.lock().remove(extension).or_else(|| synoptic::from_extension(extension, 4));
         let known = rules.filter(|rules| !rules.atom_def.is_empty());
-        known.map_or(Self::Plain, |rules| Self::Language(Box::new(rules), 0))
+        known.map_or(Self::Plain, |rules| Self::Language(extension.into(), Box::new(rules)))
     }
 
     /// The next line, indented. It is not wrapped, so that it stays one line when it is copied.
     pub fn line(&mut self, text: &str) -> Line {
         let indent = Line::new(PLAIN, "  ");
         match self {
-            Self::Language(rules, seen) if text.len() <= LINE_BYTES => {
+            Self::Language(_, rules) if text.len() <= LINE_BYTES => {
                 let text = Line::new(PLAIN, text).text();
                 rules.append(&text);
-                *seen += 1;
-                rules.line(*seen - 1, &text).into_iter().fold(indent, |line, token| match token {
-                    TokOpt::Some(text, kind) => line.and(style(&kind), text),
-                    TokOpt::None(text) => line.and(PLAIN, text),
+                rules.line(rules.atoms.len() - 1, &text).into_iter().fold(indent, |line, token| {
+                    match token {
+                        TokOpt::Some(text, kind) => line.and(style(&kind), text),
+                        TokOpt::None(text) => line.and(PLAIN, text),
+                    }
                 })
             }
             Self::Diff => {
@@ -57,6 +64,17 @@ impl Code {
                 indent.and(found.map_or(PLAIN, |(_, style)| style), text)
             }
             _ => indent.and(PLAIN, text),
+        }
+    }
+}
+
+impl Drop for Code {
+    fn drop(&mut self) {
+        if let Self::Language(name, rules) = self {
+            rules.run(&[]);
+            SPARE
+                .lock()
+                .insert(std::mem::take(name), std::mem::replace(rules, Highlighter::new(4)));
         }
     }
 }
