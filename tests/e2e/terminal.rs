@@ -163,7 +163,7 @@ fn a_resize_lays_out_the_live_rows_anew_and_leaves_no_copy_of_them() {
 
 #[test]
 fn narrowing_tmux_which_folds_its_rows_neither_loses_nor_repeats_any() {
-    let model = Model::new([Turn::text("Earlier answer.")]);
+    let model = Model::new([Turn::text("Line\n".repeat(30) + "Earlier answer.")]);
     let papr = papr().with(&model);
     let socket = papr.root().join("tmux");
     let tmux = |args: &[&str]| {
@@ -181,7 +181,7 @@ fn narrowing_tmux_which_folds_its_rows_neither_loses_nor_repeats_any() {
     let text = text();
     tmux(&["kill-server"]);
     assert!(
-        text.contains(&format!("› hi\n\nEarlier answer.\n\n{}\n› word", "─".repeat(30))),
+        text.contains(&format!("Line\nEarlier answer.\n\n{}\n› word", "─".repeat(30))),
         "{text}"
     );
     assert_eq!(text.matches("word").count(), 20, "{text}");

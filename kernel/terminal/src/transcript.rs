@@ -279,3 +279,40 @@ fn todos(item: &Item) -> Option<Vec<Todo>> {
         _ => None,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use papr_protocol::ToolResult;
+
+    use super::*;
+
+    fn started(call: &str, name: &str, arguments: &str) -> Event {
+        Event::ToolStarted { call: call.into(), name: name.into(), arguments: arguments.into() }
+    }
+
+    fn text(lines: Vec<Line>) -> String {
+        lines.iter().map(Line::text).collect::<Vec<_>>().join("\n")
+    }
+
+    #[test]
+    fn a_sub_agent_is_one_line_under_its_call_until_it_is_unfolded() {
+        let mut transcript = Transcript { width: 80, ..Transcript::default() };
+        transcript.follow(started("c1", "task", r#"{"prompt": "look"}"#));
+        for path in ["a", "b"] {
+            let event = Box::new(started(path, "read", &format!(r#"{{"path": "{path}"}}"#)));
+            let (session, title, call) = ("s".into(), "explore".into(), Some("c1".into()));
+            transcript.follow(Event::Child { session, title, call, event });
+        }
+        assert_eq!(text(transcript.live("*")), "\n* task look\n  ▸ explore · 2 calls · read b");
+        transcript.unfold();
+        let steps = "  ▾ explore · 2 calls\n  │ read a\n  │ read b";
+        assert_eq!(text(transcript.live("*")), format!("\n* task look\n{steps}"));
+
+        let (call, name, output) = ("c1".into(), "task".into(), "Found".to_owned().into());
+        transcript.entry(&Item::ToolResult(ToolResult { call, name, output, files: Vec::new() }));
+        assert!(transcript.live("*").is_empty());
+        assert!(!text(transcript.take_finished()).contains("read a"));
+        transcript.unfold();
+        assert!(text(transcript.take_finished()).contains(steps));
+    }
+}

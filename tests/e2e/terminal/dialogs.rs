@@ -27,6 +27,7 @@ fn a_first_run_connects_with_a_hidden_key_and_then_sends_the_prompt() {
     terminal.press("\r\x1b[200~right-key\n\x1b[201~\r\r");
     terminal.wait_for("custom/test-model").wait_for_end("› say hello\n\nHello there.");
     assert!(!terminal.bytes().contains("-key"));
+    assert_eq!(papr.run(&["config", "get", "providers.custom.model"]).ok(), "test-model\n");
     assert_eq!(papr.run(&["run", "again"]).ok(), "Hello there.\n");
 }
 
@@ -156,7 +157,7 @@ fn pickers_change_the_session_the_model_and_the_effort() {
     terminal.send("/session").wait_for("› apples  just now").press(ENTER);
     terminal.wait("the replay", |text| text.matches("About apples.").count() == 2);
     terminal.send("/models").wait_for("test-model").wait_for("Filter:").press(ESC);
-    terminal.send("/models other").wait_for("Papr now uses other");
+    terminal.send("/models other").wait_for("Papr now uses openai/other");
     terminal.send("/variants").wait_for("Filter:").send("high").wait_for("openai/other high");
     terminal.send("more").wait_for("More apples.");
     let request = model.request(2);

@@ -2,8 +2,11 @@
 
 use papr_protocol::{
     Error, Level, Model, Result,
-    request::{Connect, ListModels, ListProviders, Provider, SetConfig, UpdateSession},
+    request::{
+        Connect, ListModels, ListProviders, Provider, SessionStatus, SetConfig, UpdateSession,
+    },
 };
+use serde_json::Value;
 
 use super::{Action, Flow};
 use crate::{
@@ -114,6 +117,10 @@ async fn sign_in(flow: &Flow, provider: &Provider) -> Result<bool> {
         match flow.during(Kind::Waiting, &format!("Trying {address}…"), request).await {
             Some(Ok(model)) => {
                 use_model(flow, exact_name(&model)).await?;
+                if !provider.needs_key {
+                    // Or else every start would ask the server for its first model.
+                    remember(flow, &model.provider, &model.id).await?;
+                }
                 flow.say(format!(
                     "Connected. Papr now uses {}; /models changes that.",
                     model.name()
@@ -164,11 +171,23 @@ pub async fn models(flow: &Flow, name: Option<String>) -> Result<()> {
             exact_name(&models[at])
         }
     };
-    use_model(flow, name.clone()).await?;
-    // These two name a model by its role, so they cannot say what the primary is.
-    if name != "fast" && name != "primary" {
-        flow.kernel.call(SetConfig { key: "model".into(), value: name.as_str().into() }).await?;
+    let by_role = name == "fast" || name == "primary";
+    use_model(flow, name).await?;
+    let model = flow.kernel.call(SessionStatus { session: flow.session() }).await?.model;
+    let (provider, id) = model.split_once('/').unwrap_or_default();
+    let providers = flow.kernel.call(ListProviders {}).await?;
+    if by_role || !providers.iter().any(|known| known.current && known.name == provider) {
+        flow.say(format!("This session now uses {model}."));
+        return Ok(());
     }
-    flow.say(format!("Papr now uses {}.", name.replacen("::", "/", 1)));
+    remember(flow, provider, id).await?;
+    flow.say(format!("Papr now uses {model}."));
     Ok(())
+}
+
+/// Saves the model in its provider's table, where its id cannot be taken for another provider's.
+async fn remember(flow: &Flow, provider: &str, id: &str) -> Result<()> {
+    let key = format!("providers.{}.model", Value::from(provider));
+    flow.kernel.call(SetConfig { key, value: id.into() }).await?;
+    flow.kernel.call(SetConfig { key: "model".into(), value: Value::Null }).await
 }

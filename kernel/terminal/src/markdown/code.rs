@@ -72,9 +72,10 @@ impl Drop for Code {
     fn drop(&mut self) {
         if let Self::Language(name, rules) = self {
             rules.run(&[]);
-            SPARE
-                .lock()
-                .insert(std::mem::take(name), std::mem::replace(rules, Highlighter::new(4)));
+            SPARE.lock().insert(
+                std::mem::take(name),
+                std::mem::replace(rules.as_mut(), Highlighter::new(4)),
+            );
         }
     }
 }
