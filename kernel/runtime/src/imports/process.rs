@@ -24,7 +24,9 @@ use crate::guest::Guest;
 
 /// The processes of each session that has started any.
 #[derive(Default)]
-pub(crate) struct BySession(Mutex<HashMap<String, (Arc<Session>, Arc<Processes>)>>);
+pub(crate) struct BySession(Mutex<HashMap<String, Owned>>);
+
+type Owned = (Arc<Session>, Arc<Processes>);
 
 impl BySession {
     fn of(&self, session: &Arc<Session>) -> Arc<Processes> {
