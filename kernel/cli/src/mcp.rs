@@ -29,6 +29,9 @@ pub enum Action {
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("target").args(["url", "preset", "command"]).multiple(true).required(true))]
+#[command(
+    override_usage = "papr mcp add NAME [OPTIONS] <-- COMMAND… | --url URL | --preset PRESET>"
+)]
 pub struct Add {
     name: String,
     /// Its address

@@ -76,7 +76,9 @@ impl Runtime {
 
         impl Drop for Waiting {
             fn drop(&mut self) {
-                drop(self.1.map(|id| self.0.send(Letter::Cancelled(id))));
+                if let Some(id) = self.1 {
+                    drop(self.0.send(Letter::Cancelled(id)));
+                }
             }
         }
 
