@@ -214,14 +214,17 @@ fn a_running_papr_takes_on_a_new_plugin_and_its_rebuild_but_not_a_changed_manife
     assert_eq!(turn(), "the second");
     papr.write("p/plugin.wasm", "half a build");
     assert_eq!(turn(), "the second");
+    papr.write("p/plugin.wasm", component("another", "hi"));
+    assert_eq!(turn(), "the second");
     write_hello(&papr, "p", "[fs]\nread = [\"~/\"]", "wider");
     assert_eq!(turn(), "the second");
     assert_says(&papr.run(&["plugin", "build", "p"]).failed(0), "papr plugin update hello");
     assert_eq!(turn(), "the second");
     papr.run(&["plugin", "update", "hello", "--yes"]).ok();
     assert_eq!(turn(), "wider");
-    assert_says(rpc.item(&session, "notice")["text"].as_str().unwrap(), "corrupt");
-    assert_says(rpc.item(&session, "notice")["text"].as_str().unwrap(), "manifest has changed");
+    for why in ["corrupt", "new tools", "manifest has changed"] {
+        assert_says(rpc.item(&session, "notice")["text"].as_str().unwrap(), why);
+    }
 }
 
 #[test]

@@ -1,13 +1,14 @@
 //! An author's builds, and how a running Papr takes them on.
 
 use std::{
+    collections::HashSet,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
 use papr_authoring::{COMPONENT, Recipe, archive};
 use papr_capabilities::Places;
-use papr_protocol::{Error, Result};
+use papr_protocol::{Description, Error, Result};
 
 use super::{
     fetch::{digest_of_built, read_component},
@@ -92,6 +93,10 @@ impl Built {
                     {
                         "it has rights that the agent has not"
                     }
+                    // With another plugin's name for one, it could push that plugin out.
+                    () if !by_user && !names(&self.record)?.is_subset(&names(old)?) => {
+                        "it has new tools or commands"
+                    }
                     () => {
                         keep(places, &self.record, &self.wasm)?;
                         let (identity, source) = (old.identity.clone(), old.source.clone());
@@ -107,6 +112,12 @@ impl Built {
             Ok(())
         })
     }
+}
+
+fn names(record: &Record) -> Result<HashSet<String>> {
+    let Description { tools, commands, .. } = serde_json::from_str(record.description.get())?;
+    let commands = commands.into_iter().map(|command| format!("/{}", command.name));
+    Ok(tools.into_iter().map(|tool| tool.name).chain(commands).collect())
 }
 
 impl Runtime {

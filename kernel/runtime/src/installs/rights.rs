@@ -106,7 +106,9 @@ impl Rights {
                     self.beyond(format!("{verb} {} in the project", path.display()));
                 }
                 fs::Root::Fixed(path) => self.beyond(match path.strip_prefix("$config") {
-                    Some(rest) => format!("{verb} Papr's own folder{rest}, beside your keys"),
+                    Some(rest) => {
+                        format!("{verb} .{rest} in the folder of Papr's keys and settings")
+                    }
                     None => format!("{verb} {path}, outside the project"),
                 }),
             }
