@@ -49,7 +49,7 @@ fn write(papr: &Papr, folder: &Path, manifest: &str, component: &Path) {
     if !manifest.contains("storage =") {
         manifest.insert_str(0, "storage = false\n");
     }
-    for table in ["[fs]\n", "[http]\n"] {
+    for table in ["[fs]\n", "[git]\n", "[http]\n", "[process]\n"] {
         if !manifest.contains(table) {
             manifest += table;
         }
