@@ -21,6 +21,7 @@ mod providers;
 mod rewind;
 mod run;
 mod sandbox;
+mod script;
 mod secrets;
 mod serve;
 mod sessions;

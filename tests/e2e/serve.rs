@@ -192,3 +192,20 @@ fn every_event_of_a_turn_fits_the_generated_schema() {
         }
     }
 }
+
+#[test]
+fn the_example_client_runs_a_turn() {
+    let model = Model::new([
+        Turn::call("read", json!({"path": "../outside.txt"})),
+        Turn::text("I could not."),
+    ]);
+    let papr = papr().with(&model);
+    papr.write("../outside.txt", "private");
+    let arguments = [&crate::source("sdk/examples/client.py"), "go", env!("CARGO_BIN_EXE_papr")];
+    let output = papr_test_kit::Running::new(papr.program("python3").args(arguments)).wait();
+    assert!(
+        output.ok() == "I could not.\n" && output.stderr.starts_with("denying: "),
+        "{}",
+        output.stderr
+    );
+}

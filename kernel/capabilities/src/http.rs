@@ -2,7 +2,7 @@
 
 mod body;
 
-use std::{sync::OnceLock, time::Duration};
+use std::{sync::OnceLock, task::Poll, time::Duration};
 
 pub use body::Buffer;
 use bytes::Bytes;
@@ -20,8 +20,9 @@ use url::{Host, Origin, Url};
 
 const MAX_REDIRECTS: usize = 10;
 const CONNECT_WITHIN: Duration = Duration::from_secs(20);
-/// How many chunks wait for the reader before the server is held back.
-const WAITING_CHUNKS: usize = 512;
+const BATCH_BYTES: usize = 64 << 10;
+/// How many batches wait for the reader before the server is held back.
+const WAITING_BATCHES: usize = 4;
 /// How long a closed exchange may still take to end, which lets its connection be used again.
 const DRAIN_WITHIN: Duration = Duration::from_millis(100);
 
@@ -156,7 +157,7 @@ impl Client {
         let (client, grant) =
             (self.clone(), Grant { origins: grant.origins.clone(), credentials: Vec::new() });
         let (head_sender, head) = oneshot::channel();
-        let (chunk_sender, chunks) = mpsc::channel(WAITING_CHUNKS);
+        let (chunk_sender, chunks) = mpsc::channel(WAITING_BATCHES);
         let secret = credentials.last();
         let secret = secret.and_then(|held| held.value.rsplit(' ').next()).map(str::to_owned);
         let idle_timeout = request.idle_timeout;
@@ -168,22 +169,14 @@ impl Client {
             };
             let (status, headers) = (response.status().as_u16(), as_text(response.headers()));
             drop(head_sender.send(Ok(Head { status, headers })));
-            while let Some(chunk) = response.chunk().await.transpose() {
-                let failed = chunk.is_err();
-                drop(
-                    chunk_sender.send(chunk.map_err(|error| failure(response.url(), &error))).await,
-                );
-                if failed {
-                    break;
-                }
-            }
+            pump(&mut response, &chunk_sender).await;
         });
         Ok(Exchange {
             task: AbortOnDropHandle::new(task),
             awaited_head: Some(head),
             head: None,
             chunks,
-            arrived: Vec::new(),
+            arrived: None,
             idle_timeout,
             censor: body::Censor::new(secret),
         })
@@ -234,6 +227,42 @@ impl Client {
     }
 }
 
+/// Passes the body on in batches. A fast stream comes in tiny chunks, and a reader should not pay for each one.
+async fn pump(response: &mut reqwest::Response, batches: &mpsc::Sender<Result<Vec<u8>>>) {
+    let mut batch = Vec::new();
+    let ended = loop {
+        let chunk = match batch.len() {
+            0 => Some(response.chunk().await),
+            BATCH_BYTES.. => None,
+            _ => unless_idle(response.chunk()).await,
+        };
+        match chunk {
+            Some(Ok(Some(chunk))) => batch.extend_from_slice(&chunk),
+            Some(ended) => break ended,
+            None => drop(batches.send(Ok(std::mem::take(&mut batch))).await),
+        }
+    };
+    let error = ended.err().map(|error| Err(failure(response.url(), &error)));
+    for last in (!batch.is_empty()).then_some(Ok(batch)).into_iter().chain(error) {
+        drop(batches.send(last).await);
+    }
+}
+
+/// None if it would have to wait for the network. The connection's task gets a turn to hand over what it has.
+async fn unless_idle<T>(work: impl Future<Output = T>) -> Option<T> {
+    let (mut work, mut turns) = (std::pin::pin!(work), 2);
+    std::future::poll_fn(|context| match work.as_mut().poll(context) {
+        Poll::Pending if turns > 0 => {
+            turns -= 1;
+            context.waker().wake_by_ref();
+            Poll::Pending
+        }
+        Poll::Pending => Poll::Ready(None),
+        Poll::Ready(done) => Poll::Ready(Some(done)),
+    })
+    .await
+}
+
 struct Sending {
     method: Method,
     url: Url,
@@ -275,8 +304,8 @@ pub struct Exchange {
     task: AbortOnDropHandle<()>,
     awaited_head: Option<oneshot::Receiver<Result<Head>>>,
     head: Option<Result<Head>>,
-    chunks: mpsc::Receiver<Result<Bytes>>,
-    arrived: Vec<Result<Bytes>>,
+    chunks: mpsc::Receiver<Result<Vec<u8>>>,
+    arrived: Option<Result<Vec<u8>>>,
     idle_timeout: Duration,
     censor: body::Censor,
 }
@@ -289,8 +318,8 @@ impl Exchange {
                 awaited.await.unwrap_or_else(|_| Err(Error::failed("the request was dropped"))),
             );
             self.awaited_head = None;
-        } else if self.head.is_none() && self.arrived.is_empty() {
-            self.chunks.recv_many(&mut self.arrived, WAITING_CHUNKS).await;
+        } else if self.head.is_none() && self.arrived.is_none() {
+            self.arrived = self.chunks.recv().await;
         }
     }
 
@@ -313,18 +342,16 @@ impl Exchange {
         Ok(head)
     }
 
-    /// All that has come since the last read; none at the end.
+    /// More of the body; none at its end.
     pub async fn read(&mut self) -> Result<Option<Vec<u8>>> {
         if self.awaited_head.is_some() || self.head.is_some() {
             self.head().await?;
         }
         self.in_time().await?;
-        let good = self.arrived.iter().take_while(|chunk| chunk.is_ok()).count();
-        if good == 0 {
-            return self.arrived.pop().transpose().map(|_| self.censor.rest());
-        }
-        let chunks: Vec<Bytes> = self.arrived.drain(..good).flatten().collect();
-        Ok(Some(self.censor.pass(chunks.concat())))
+        Ok(match self.arrived.take().transpose()? {
+            Some(batch) => Some(self.censor.pass(batch)),
+            None => self.censor.rest(),
+        })
     }
 
     pub fn close(self) {

@@ -35,6 +35,6 @@ fn embed(manifest: &str, component: &str, target: &str, cache: &Path) -> Result<
         fs::write(&description, compiled.description)?;
     }
     Ok(format!(
-        "Bundled {{ manifest: {manifest:?}, description: include_str!({description:?}), digest: {digest:?}, code: include_bytes!({code:?}) }}"
+        "Bundled {{ manifest: {manifest:?}, description: include_str!({description:?}), digest: {digest:?}, code: &Page(*include_bytes!({code:?})).0 }}"
     ))
 }

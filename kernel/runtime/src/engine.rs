@@ -45,7 +45,7 @@ pub(crate) fn failure(error: impl Into<anyhow::Error>) -> Error {
 /// With an engine of its own.
 pub(crate) fn new_linker() -> Result<Linker<Guest>> {
     let mut linker =
-        Linker::new(&wasmtime::Engine::new(&papr_compiler::config()).map_err(failure)?);
+        Linker::new(&wasmtime::Engine::new(&embedded::config()).map_err(failure)?);
     crate::imports::link(&mut linker).map_err(failure)?;
     Ok(linker)
 }
@@ -75,7 +75,7 @@ impl Engine {
             let component = match &code.source {
                 // SAFETY: the build made it, with this engine's compiler.
                 Source::Embedded(bytes) => {
-                    unsafe { Component::deserialize(linker.engine(), bytes) }.map_err(failure)?
+                    unsafe { embedded::load(linker.engine(), bytes) }.map_err(failure)?
                 }
                 Source::Installed { component, cache, digest } => {
                     compiled(linker.engine(), cache, digest, || {
@@ -124,5 +124,55 @@ fn tick(engine: &wasmtime::EngineWeak, activity: &Activity) {
         if !activity.recent.swap(false, SeqCst) && activity.running.load(SeqCst) == 0 {
             std::thread::park();
         }
+    }
+}
+
+/// Embedded code runs where it lies in the program, so only the pages that a call touches are ever read.
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+mod embedded {
+    use rustix::mm::{MprotectFlags, mprotect};
+    use wasmtime::{Config, CustomCodeMemory, Engine, Result, component::Component};
+
+    struct InPlace;
+
+    impl CustomCodeMemory for InPlace {
+        fn required_alignment(&self) -> usize {
+            4096
+        }
+
+        fn publish_executable(&self, code: *const u8, length: usize) -> Result<()> {
+            // SAFETY: the pages hold only a component's finished code, and stay readable.
+            Ok(unsafe {
+                mprotect(code.cast_mut().cast(), length, MprotectFlags::READ | MprotectFlags::EXEC)
+            }?)
+        }
+
+        /// Another kernel in this process may be running the same code. Code that is not embedded is unmapped next.
+        fn unpublish_executable(&self, _: *const u8, _: usize) -> Result<()> {
+            Ok(())
+        }
+    }
+
+    pub fn config() -> Config {
+        let mut config = papr_compiler::config();
+        config.with_custom_code_memory(Some(std::sync::Arc::new(InPlace)));
+        config
+    }
+
+    pub unsafe fn load(engine: &Engine, code: &'static [u8]) -> Result<Component> {
+        // SAFETY: the caller vouches for the code, which never changes or goes away.
+        unsafe { Component::deserialize_raw(engine, code.into()) }
+    }
+}
+
+/// Where pages may be larger, or a program's data may not become code, it is copied.
+#[cfg(not(all(target_os = "linux", target_arch = "x86_64")))]
+mod embedded {
+    pub use papr_compiler::config;
+    use wasmtime::{Engine, Result, component::Component};
+
+    pub unsafe fn load(engine: &Engine, code: &'static [u8]) -> Result<Component> {
+        // SAFETY: the caller vouches for the code.
+        unsafe { Component::deserialize(engine, code) }
     }
 }
