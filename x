@@ -78,7 +78,7 @@ set_up_tests() {
   set_up_build
   packages node:nodejs npm:npm python3:python3 tmux:tmux openssl:openssl ssh-keygen:openssh-client pgrep:procps
   python3 -c 'import ensurepip' 2>/dev/null || packages /none:python3-venv
-  npm_packages componentize-qjs@0.5.0
+  npm_packages componentize-qjs@0.5.0 @agentclientprotocol/sdk@2.14.0
   npm_packages @modelcontextprotocol/{server-everything@2026.8.31,server-filesystem@2026.8.31,conformance@0.2.0-alpha.12,client@2.6.0,server@2.6.0}
   packages curl:curl psql:postgresql-client "/usr/lib/postgresql/*/bin/initdb:postgresql"
   npm_packages pnpm@10

@@ -7,7 +7,12 @@ use crate::papr;
 /// The model's part is scripted; what it learns from each step is real, and is checked.
 fn mend(project: impl Fn(&Papr), test: &str, file: &str, [failure, success]: [&str; 2]) {
     for wire in Wire::ALL {
-        let run_tests = || Turn::call("bash", json!({"command": format!("grep Seccomp: /proc/self/status; {test}"), "timeout": 600}));
+        let run_tests = || {
+            Turn::call(
+                "bash",
+                json!({"command": format!("grep Seccomp: /proc/self/status; {test}"), "timeout": 600}),
+            )
+        };
         let model = Model::new([
             run_tests(),
             Turn::call("grep", json!({"query": "average"})).and_call("read", json!({"path": file})),
@@ -18,7 +23,10 @@ fn mend(project: impl Fn(&Papr), test: &str, file: &str, [failure, success]: [&s
         let papr = crate::with_toolchains(papr()).with(&model).wire(wire);
         project(&papr);
         papr.git_init();
-        assert_eq!(papr.run(&["run", "--fail-on-denial", "fix the failing test"]).ok(), "The count was one too high.\n");
+        assert_eq!(
+            papr.run(&["run", "--fail-on-denial", "fix the failing test"]).ok(),
+            "The count was one too high.\n"
+        );
         let results = model.last_request().tool_results();
         for (result, expected) in results.iter().zip([failure, file, " + 1)", "@@", success]) {
             assert!(result.contains(expected), "{expected}: {result}");
@@ -32,7 +40,8 @@ fn mend(project: impl Fn(&Papr), test: &str, file: &str, [failure, success]: [&s
 #[test]
 fn a_session_mends_a_cargo_project_over_each_wire() {
     let project = |papr: &Papr| {
-        papr.write("Cargo.toml", "[package]\nname = \"stats\"\nedition = \"2024\"\n").write(".gitignore", "target\n");
+        papr.write("Cargo.toml", "[package]\nname = \"stats\"\nedition = \"2024\"\n")
+            .write(".gitignore", "target\n");
         papr.write(
             "src/lib.rs",
             "pub fn average(all: &[usize]) -> usize {\n    all.iter().sum::<usize>() / (all.len() + 1)\n}\n\n\
@@ -46,7 +55,10 @@ fn a_session_mends_a_cargo_project_over_each_wire() {
 fn a_session_mends_an_npm_project_over_each_wire() {
     let project = |papr: &Papr| {
         papr.write("package.json", r#"{"type": "module", "scripts": {"test": "node --test"}}"#);
-        papr.write("stats.js", "export const average = (all) => all.reduce((a, b) => a + b) / (all.length + 1);\n");
+        papr.write(
+            "stats.js",
+            "export const average = (all) => all.reduce((a, b) => a + b) / (all.length + 1);\n",
+        );
         papr.write(
             "stats.test.js",
             "import assert from 'node:assert';\nimport test from 'node:test';\nimport { average } from './stats.js';\n\n\

@@ -66,6 +66,8 @@ pub enum Command {
     Trust(config::Trust),
     /// Speak the kernel's protocol as JSON-RPC, on standard input and output
     Serve(crate::serve::Serve),
+    /// Speak the Agent Client Protocol, for editors, on standard input and output
+    Acp,
     /// Check the set-up, and say which protection is in force
     Doctor,
     /// Print a completion script
@@ -146,7 +148,15 @@ impl Flags {
             attended,
             approve_contained: self.yes,
             trust: self.trust,
-            overrides: Overrides { mode, model, effort, max_rounds, max_cost, allow },
+            overrides: Overrides {
+                mode,
+                model,
+                effort,
+                max_rounds,
+                max_cost,
+                allow,
+                ..Overrides::default()
+            },
         }
     }
 

@@ -65,6 +65,11 @@ async fn start(Cli { command, prompt, flags }: Cli) -> Result<Exit> {
         Some(Command::Plugin(plugin::Plugin::Author(action))) => {
             return plugin::author(action, &flags).await;
         }
+        Some(Command::Acp) => {
+            return papr_acp::serve(flags.options(true), console::interrupted())
+                .await
+                .map(|()| Exit::Done);
+        }
         Some(command) => command,
         None => Command::Chat { prompt },
     };
@@ -109,7 +114,7 @@ async fn dispatch(kernel: &Kernel, command: Command, flags: &Flags) -> Result<Ex
         Command::Mcp { action } => mcp::mcp(kernel, action.unwrap_or_default(), flags).await,
         Command::Trust(trust) => config::trust(kernel, trust, flags).await,
         Command::Serve(serve) => serve::serve(kernel, serve).await,
-        Command::Doctor | Command::Completions { .. } | Command::Plugin(_) => {
+        Command::Acp | Command::Doctor | Command::Completions { .. } | Command::Plugin(_) => {
             unreachable!("these need no kernel")
         }
     }

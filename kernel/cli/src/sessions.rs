@@ -5,7 +5,7 @@ use papr_protocol::{
     request::{DeleteSession, ForkSession, ListSessions, Transcript, UpdateSession},
 };
 use papr_runtime::Kernel;
-use papr_terminal::words::{self, one_line};
+use papr_terminal::words::{self, fenced, one_line};
 
 use crate::{Exit, console, flags::Flags};
 
@@ -219,11 +219,4 @@ fn markdown(item: &Item, prompt: usize) -> String {
         }
         other => outline(other, prompt),
     }
-}
-
-/// In a fence longer than any that the text holds.
-fn fenced(language: &str, text: &str) -> String {
-    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
-    let fence = "`".repeat(longest.max(2) + 1);
-    format!("{fence}{language}\n{}\n{fence}\n\n", text.trim_end())
 }

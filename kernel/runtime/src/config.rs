@@ -66,6 +66,8 @@ pub struct Overrides {
     pub max_cost: Option<f64>,
     /// A relative path is taken from where Papr was started.
     pub allow: Vec<Right>,
+    /// MCP servers that an editor names, with entries as in mcp.json.
+    pub servers: Map<String, Value>,
 }
 
 /// A project can never choose where keys and conversations are sent.

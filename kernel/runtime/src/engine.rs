@@ -44,8 +44,7 @@ pub(crate) fn failure(error: impl Into<anyhow::Error>) -> Error {
 
 /// With an engine of its own.
 pub(crate) fn new_linker() -> Result<Linker<Guest>> {
-    let mut linker =
-        Linker::new(&wasmtime::Engine::new(&embedded::config()).map_err(failure)?);
+    let mut linker = Linker::new(&wasmtime::Engine::new(&embedded::config()).map_err(failure)?);
     crate::imports::link(&mut linker).map_err(failure)?;
     Ok(linker)
 }

@@ -20,6 +20,7 @@ use crate::{
 
 const CARRY_OUT_THE_PLAN: &str = "I accept the plan. Carry it out, and verify it as it says.";
 
+#[derive(Clone)]
 pub struct Options {
     /// Where Papr was started. The workspace is the repository that encloses it.
     pub folder: PathBuf,

@@ -63,7 +63,7 @@ impl Loaded {
     ) -> Result<Arc<Self>> {
         let config = Config::load(places, trust, flags)?;
         let mut catalog = Catalog::load(bundled, places, trust, &config)?;
-        let servers = Servers::load(places, trust, &config, &mut catalog);
+        let servers = Servers::load(places, trust, &config, &flags.servers, &mut catalog);
         Ok(Arc::new(Self { config, catalog, servers, resolved: Mutex::default() }))
     }
 }

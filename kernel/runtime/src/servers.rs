@@ -61,11 +61,23 @@ pub(crate) struct Server {
 
 impl Servers {
     /// Reads the entries, and starts nothing. Whatever is wrong with one becomes a warning.
-    pub fn load(places: &Places, trust: &Trust, config: &Config, catalog: &mut Catalog) -> Self {
+    pub fn load(
+        places: &Places,
+        trust: &Trust,
+        config: &Config,
+        given: &serde_json::Map<String, serde_json::Value>,
+        catalog: &mut Catalog,
+    ) -> Self {
         let mut servers = Self::default();
         let bridge = catalog.plugins.iter_mut().find(|plugin| *plugin.name == *BRIDGE);
         let Some(bridge) = bridge.and_then(Arc::get_mut) else { return servers };
-        for written in file::read_both(places, trust, &mut catalog.warnings) {
+        let given = given.iter().map(|(name, entry)| file::Written {
+            name: file::plain_name(name),
+            entry: entry.clone(),
+            project: false,
+            trusted: true,
+        });
+        for written in given.chain(file::read_both(places, trust, &mut catalog.warnings)) {
             let (mut listed, name) = (written.summary(), written.name.clone());
             let taken = servers.in_use.iter().any(|other| other.name == name);
             let server = Entry::parse(&written.entry).and_then(|entry| {

@@ -108,3 +108,10 @@ pub fn path(path: &Path, home: &Path) -> String {
     let within = path.strip_prefix(home).map(|rest| Path::new("~").join(rest));
     within.as_deref().unwrap_or(path).components().as_path().display().to_string()
 }
+
+/// As Markdown, in a fence longer than any that the text holds.
+pub fn fenced(language: &str, text: &str) -> String {
+    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat(longest.max(2) + 1);
+    format!("{fence}{language}\n{}\n{fence}\n\n", text.trim_end())
+}
