@@ -16,7 +16,9 @@ pub fn is_attended() -> bool {
 /// Writes to standard output: as it is for a program, and harmless for a terminal. A closed pipe is no error.
 pub fn write(text: &str) -> Result<()> {
     let mut out = stdout().lock();
-    let text = if out.is_terminal() { printable(text) } else { text.into() };
+    static IS_TERMINAL: std::sync::LazyLock<bool> =
+        std::sync::LazyLock::new(|| stdout().is_terminal());
+    let text = if *IS_TERMINAL { printable(text) } else { text.into() };
     match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => {
             Err(Error::from(error).about("standard output"))

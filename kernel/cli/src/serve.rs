@@ -2,21 +2,23 @@
 
 mod schema;
 
-use std::{collections::HashMap, io::BufRead, time::Duration};
+use std::{collections::HashMap, time::Duration};
 
+use futures::StreamExt;
 use papr_protocol::{Error, Event, Result, request::Request};
 use papr_runtime::{Kernel, Subscription};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::{
-    sync::mpsc,
+    io::AsyncRead,
     task::{AbortHandle, JoinSet},
 };
+use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
 
 use crate::{Exit, console};
 
-const MAX_LINE_BYTES: u64 = 64 << 20;
+const MAX_LINE_BYTES: usize = 64 << 20;
 /// How long requests may still take once the input has ended.
 const LAST_ANSWERS_WITHIN: Duration = Duration::from_secs(10);
 
@@ -91,11 +93,15 @@ pub async fn serve(kernel: &Kernel, serve: Serve) -> Result<Exit> {
         open: HashMap::new(),
         followers: HashMap::new(),
     };
-    let (mut lines, mut interrupted) = (read_lines(), std::pin::pin!(console::interrupted()));
+    let mut lines = FramedRead::new(
+        input(),
+        AnyDelimiterCodec::new_with_max_length(b"\n".into(), Vec::new(), MAX_LINE_BYTES),
+    );
+    let mut interrupted = std::pin::pin!(console::interrupted());
     loop {
         tokio::select! {
-            line = lines.recv() => match line {
-                Some(line) => server.take(&line?),
+            line = lines.next() => match line {
+                Some(line) => server.take(&line.map_err(|error| Error::invalid(error).about("a message may have 64 MB"))?),
                 None => break,
             },
             Some(Ok(key)) = server.requests.join_next() => drop(server.open.remove(&key)),
@@ -111,28 +117,34 @@ pub async fn serve(kernel: &Kernel, serve: Serve) -> Result<Exit> {
     Ok(Exit::Done)
 }
 
-/// Never waits for the kernel, so a client that writes much before it reads cannot deadlock.
-pub fn read_lines() -> mpsc::UnboundedReceiver<Result<Vec<u8>>> {
-    let (sender, lines) = mpsc::unbounded_channel();
-    std::thread::spawn(move || {
-        let mut input = std::io::stdin().lock();
-        loop {
-            let mut line = Vec::new();
-            let line = match std::io::Read::take(&mut input, MAX_LINE_BYTES)
-                .read_until(b'\n', &mut line)
-            {
-                Ok(0) => return,
-                Ok(size) if size as u64 == MAX_LINE_BYTES => {
-                    Err(Error::invalid("a message is over 64 MB"))
-                }
-                read => read.map(|_| line).map_err(Error::from),
-            };
-            if sender.send(line).is_err() {
-                return;
-            }
+/// A pipe or socket is read on this thread, since waking another would take longer than most requests do.
+fn input() -> Box<dyn AsyncRead + Unpin> {
+    #[cfg(unix)]
+    {
+        use std::os::{
+            fd::AsFd,
+            unix::fs::{FileTypeExt, MetadataExt},
+        };
+        let own = || {
+            let [input, output] = [
+                std::io::stdin().as_fd().try_clone_to_owned().ok()?,
+                std::io::stdout().as_fd().try_clone_to_owned().ok()?,
+            ]
+            .map(std::fs::File::from);
+            let (kind, shared) = (
+                input.metadata().ok()?.file_type(),
+                input.metadata().ok()?.ino() == output.metadata().ok()?.ino(),
+            );
+            // Output that shared it would stop blocking too.
+            (!shared && (kind.is_fifo() || kind.is_socket())).then_some(())?;
+            rustix::io::ioctl_fionbio(&input, true).ok()?;
+            tokio::net::unix::pipe::Receiver::from_file_unchecked(input).ok()
+        };
+        if let Some(pipe) = own() {
+            return Box::new(pipe);
         }
-    });
-    lines
+    }
+    Box::new(tokio::io::stdin())
 }
 
 fn send(message: &Value) {

@@ -12,7 +12,9 @@ const PROBLEM_CHARS: usize = 300;
 
 /// Each tool's schema is compiled when the tool is first called.
 #[derive(Default)]
-pub(crate) struct Validators(Mutex<HashMap<String, (Arc<ToolSpec>, Option<Validator>)>>);
+pub(crate) struct Validators(Mutex<HashMap<String, Compiled>>);
+
+type Compiled = (Arc<ToolSpec>, Option<Validator>);
 
 impl Validators {
     pub fn check(&self, tool: &Arc<ToolSpec>, arguments: &mut Value) -> Result<()> {

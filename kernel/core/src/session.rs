@@ -212,6 +212,12 @@ impl Session {
         if state.unstored.is_none() {
             self.shared.store.push(Write::Session(Box::new(state.info.clone())));
         }
+        drop(state);
+        self.emit_status();
+    }
+
+    pub(crate) fn emit_status(&self) {
+        let state = self.state.lock();
         self.emit(Event::Status(Box::new(state.status())));
     }
 

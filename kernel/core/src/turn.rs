@@ -82,7 +82,7 @@ impl Turn {
                 return Ok(());
             }
             session.take_steering();
-            session.publish_status();
+            session.emit_status();
         }
         Err(Halt(
             Outcome::Limit,

@@ -12,7 +12,10 @@ use std::{
 };
 
 use papr_protocol::{Error, Result};
-use wasmtime::component::{Component, InstancePre, Linker};
+use wasmtime::{
+    Enabled, PoolingAllocationConfig,
+    component::{Component, InstancePre, Linker},
+};
 
 use crate::{
     guest::Guest,
@@ -22,6 +25,9 @@ use crate::{
 
 /// A guest that computes gives the thread back this often, so a cancel reaches it.
 pub(crate) const TICK: Duration = Duration::from_millis(10);
+
+/// How many calls, conversations and services can be open at once.
+const MAX_INSTANCES: u32 = 400;
 
 #[derive(Default)]
 pub(crate) struct Engine {
@@ -42,9 +48,32 @@ pub(crate) fn failure(error: impl Into<anyhow::Error>) -> Error {
     Error::failed(format!("{:#}", error.into()))
 }
 
+/// Reusing an instance's memory makes a fresh one several times cheaper.
+fn pool() -> PoolingAllocationConfig {
+    let mut pool = PoolingAllocationConfig::new();
+    pool.total_component_instances(MAX_INSTANCES)
+        .total_memories(MAX_INSTANCES)
+        .total_stacks(MAX_INSTANCES);
+    pool.total_core_instances(MAX_INSTANCES * 8)
+        .total_tables(MAX_INSTANCES * 3)
+        .table_elements(50_000);
+    pool.max_component_instance_size(16 << 20)
+        .max_core_instance_size(8 << 20)
+        .max_unused_warm_slots(12);
+    pool.table_keep_resident(64 << 10);
+    // Only where the system can tell which pages were written is it quicker to wipe them than to give them back.
+    if PoolingAllocationConfig::is_pagemap_scan_available() {
+        pool.pagemap_scan(Enabled::Yes).linear_memory_keep_resident(512 << 10);
+    }
+    pool
+}
+
 /// With an engine of its own.
 pub(crate) fn new_linker() -> Result<Linker<Guest>> {
-    let mut linker = Linker::new(&wasmtime::Engine::new(&embedded::config()).map_err(failure)?);
+    // Where the pool's address space cannot be had, instances are made one by one.
+    let pooled = wasmtime::Engine::new(embedded::config().allocation_strategy(pool()));
+    let engine = pooled.or_else(|_| wasmtime::Engine::new(&embedded::config())).map_err(failure)?;
+    let mut linker = Linker::new(&engine);
     crate::imports::link(&mut linker).map_err(failure)?;
     Ok(linker)
 }

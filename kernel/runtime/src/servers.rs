@@ -54,6 +54,8 @@ pub(crate) struct Server {
     contained: bool,
     /// What it last said of each of its tools.
     hints: Mutex<HashMap<String, calls::Hints>>,
+    /// The tool that was last looked up by name, and when.
+    recent: Mutex<Option<(std::time::Instant, Arc<papr_protocol::ToolSpec>)>>,
     /// Calls that got no answer, and may have taken effect.
     unsettled: Mutex<HashSet<blake3::Hash>>,
     login: Mutex<Option<oauth::Pending>>,
@@ -188,6 +190,7 @@ impl Server {
             endpoint,
             entry,
             hints: Mutex::default(),
+            recent: Mutex::default(),
             unsettled: Mutex::default(),
             login: Mutex::default(),
         })

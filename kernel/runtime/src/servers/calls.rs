@@ -1,6 +1,9 @@
 //! Listing and calling a server's tools, within its entry's patterns, permission mode and time limit.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use papr_core::Caller;
 use papr_protocol::{Approval, Error, ErrorKind, Mode, Result, Right, ToolSpec};
@@ -12,6 +15,8 @@ use crate::{imports::wit::inbox::Purpose, plugin::Plugin, runtime::Runtime};
 
 /// Long enough for the bridge to close a server's input, and then to send TERM and KILL.
 const CLOSE_WITHIN: Duration = Duration::from_secs(3);
+/// A loop that calls one tool need not ask the bridge about it each time.
+const LOOKUP_LASTS: Duration = Duration::from_millis(20);
 const SHOWN_ARGUMENT_CHARS: usize = 2000;
 
 #[derive(Deserialize)]
@@ -46,7 +51,14 @@ impl Servers {
     ) -> Result<Vec<Arc<ToolSpec>>> {
         if let Some(name) = name {
             let Some(server) = self.with_tool(name) else { return Ok(Vec::new()) };
+            let recent = server.recent.lock().clone();
+            if let Some((_, tool)) =
+                recent.filter(|(at, tool)| tool.name == name && at.elapsed() < LOOKUP_LASTS)
+            {
+                return Ok(vec![tool]);
+            }
             let tools = server.tools(runtime, caller, name).await?;
+            *server.recent.lock() = tools.first().map(|tool| (Instant::now(), tool.clone()));
             let missing = || {
                 Error::not_found(format!(
                     "There is no tool `{name}` here. tool_search lists those of `{}`.",
