@@ -31,7 +31,7 @@ packages() {
 npm_packages() {
   local missing=() package
   for package in "$@"; do
-    [ -d "$tools/node_modules/${package%@*}" ] || missing+=("$package")
+    grep -qsF "\"version\": \"${package##*@}" "$tools/node_modules/${package%@*}/package.json" || missing+=("$package")
   done
   [ ${#missing[@]} -gt 0 ] || return 0
   say "installing npm packages into $tools: ${missing[*]}"
@@ -74,10 +74,15 @@ set_up_build() {
   fi
 }
 
+set_up_python() {
+  packages python3:python3
+  python3 -c 'import ensurepip' 2>/dev/null || packages /none:python3-venv
+}
+
 set_up_tests() {
   set_up_build
-  packages node:nodejs npm:npm python3:python3 tmux:tmux openssl:openssl ssh-keygen:openssh-client pgrep:procps
-  python3 -c 'import ensurepip' 2>/dev/null || packages /none:python3-venv
+  set_up_python
+  packages node:nodejs npm:npm tmux:tmux openssl:openssl ssh-keygen:openssh-client pgrep:procps
   npm_packages componentize-qjs@0.5.0 @agentclientprotocol/sdk@2.14.0
   npm_packages @modelcontextprotocol/{server-everything@2026.8.31,server-filesystem@2026.8.31,conformance@0.2.0-alpha.12,client@2.6.0,server@2.6.0}
   packages curl:curl psql:postgresql-client "/usr/lib/postgresql/*/bin/initdb:postgresql"
@@ -114,19 +119,37 @@ case $command in
   tools) set_up_tests ;;
   test)
     set_up_tests
-    cargo test --locked --lib "${guests[@]}" -- "$@"
+    cargo test --locked "${guests[@]}" -- "$@"
     cargo test --locked --no-fail-fast -- "$@"
+    ;;
+  bench)
+    set_up_tests
+    build
+    for name in checkpoints sessions plugins terminal; do
+      say "$name"
+      python3 -B "$root/tests/bench/$name.py" "$target/release/papr"
+    done
+    say mcp
+    node "$root/tests/bench/mcp.mjs" "$target/release/papr"
     ;;
   lint)
     set_up_build
     packages shellcheck:shellcheck node:nodejs npm:npm
-    npm_packages oxlint@1.100.0
+    npm_packages oxlint@1.100.0 typescript@5
+    set_up_python
+    python_programs ruff mypy
     rustup component add rustfmt clippy 2>/dev/null || true
     cargo fmt --all --check
     cargo clippy --locked --all-targets -- -D warnings
     cargo clippy --locked --all-targets "${guests[@]}" -- -D warnings
-    (cd "$root" && shellcheck x .ci/run)
-    (cd "$root" && oxlint --deny-warnings tests)
+    cd "$root"
+    shellcheck x .ci/run
+    oxlint --deny-warnings plugins sdk tests
+    tsc --noEmit --strict --allowJs --checkJs --target es2022 --lib es2022 --module es2022 \
+      plugins/script/src/prelude.js sdk/templates/javascript/{plugin.js,papr.d.ts}
+    ruff check --quiet
+    ruff format --check --quiet
+    mypy --strict --cache-dir "$target/mypy" sdk/examples tests/bench
     ;;
   *)
     cat <<'USAGE'
@@ -137,6 +160,7 @@ Usage: ./x COMMAND
   install [FOLDER]  build papr and copy it to ~/.local/bin, or to FOLDER
   test [FILTER]     run the tests
   tools             only install what the tests need
+  bench             time a release build
   lint              check formatting, and run the linters
 USAGE
     [ "$command" = help ]

@@ -40,4 +40,4 @@ while True:
         case {"type": "entry", "item": {"type": "turn_end", **end}}:
             print(end["answer"])
             papr.communicate()
-            sys.exit(end.get("message"))
+            sys.exit(0 if end["outcome"] == "done" else str(end["message"]))

@@ -7,17 +7,16 @@ on either side, so a snapshot takes half of what a round takes more than it does
 from __future__ import annotations
 
 import argparse
-import json
 import os
 import random
 import shutil
 import statistics
 import subprocess
 import tempfile
-import threading
 import time
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+
+from rig import User, calls
 
 ROUNDS = 12
 RUNS = 3
@@ -34,48 +33,7 @@ def fill(folder: Path, files: int) -> None:
 
 
 def rounds(papr: Path, workspace: Path, home: Path) -> list[float]:
-    """Runs one turn, and gives the seconds from each reply to the next request."""
-    asked: list[float] = []
-    answered: list[float] = []
-
-    class Model(BaseHTTPRequestHandler):
-        def do_POST(self) -> None:
-            self.rfile.read(int(self.headers["content-length"]))
-            asked.append(time.monotonic())
-            function = {"name": "bash", "arguments": json.dumps({"command": "true"})}
-            call = {"index": 0, "id": f"call{len(asked)}", "function": function}
-            delta = {"tool_calls": [call]} if len(asked) <= ROUNDS else {"content": "Done."}
-            event = json.dumps({"choices": [{"delta": delta, "finish_reason": "stop"}]})
-            self.send_response(200)
-            self.send_header("content-type", "text/event-stream")
-            self.end_headers()
-            answered.append(time.monotonic())
-            self.wfile.write(f"data: {event}\n\ndata: [DONE]\n\n".encode())
-
-        def log_message(self, format: str, *args: object) -> None:
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Model) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        env = {
-            "PATH": os.environ["PATH"],
-            "HOME": str(home),
-            "PAPR_HOME": str(home / "papr"),
-            "PAPR_PROVIDER": "openai",
-            "PAPR_BASE_URL": f"http://127.0.0.1:{server.server_port}/v1",
-            "PAPR_API_KEY": "key",
-            "PAPR_MODEL": "scripted",
-        }
-        subprocess.run(
-            [papr, "run", "--yes", "Go"],
-            cwd=workspace,
-            env=env,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            check=True,
-        )
-        server.shutdown()
-    return [after - before for before, after in zip(answered[:-1], asked[1:], strict=True)]
+    return User(papr, home, workspace).gaps([calls("bash", {"command": "true"})] * ROUNDS)
 
 
 def git_snapshot(workspace: Path, store: Path) -> float:

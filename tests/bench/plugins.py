@@ -8,18 +8,15 @@ from __future__ import annotations
 import argparse
 import json
 import os
-import statistics
 import subprocess
 import tempfile
-import threading
 import time
-from collections.abc import Callable
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
 
+from rig import User, medians
+
 TARGET = Path(os.environ.get("CARGO_TARGET_DIR") or Path(__file__).parents[2] / "target").resolve()
-ROUNDS = 10
 
 PLUGIN = """use papr::prelude::*;
 
@@ -48,24 +45,6 @@ server.registerTool("echo_number_000", { inputSchema: z.object({ text: z.string(
 }));
 await server.connect(new StdioServerTransport());
 """
-
-
-class Home:
-    """A user with a Papr folder and a workspace of their own."""
-
-    def __init__(self, papr: Path, root: Path) -> None:
-        self.papr = str(papr)
-        self.workspace = root / "workspace"
-        self.workspace.mkdir(parents=True)
-        self.env = {"PATH": os.environ["PATH"], "HOME": str(root), "PAPR_HOME": str(root / "papr")}
-
-    def run(self, *arguments: str) -> None:
-        command = [self.papr, *arguments]
-        done = subprocess.run(
-            command, cwd=self.workspace, env=self.env, stdin=subprocess.DEVNULL, capture_output=True, check=False
-        )
-        if done.returncode:
-            raise SystemExit(f"{command} failed:\n{done.stderr.decode()}")
 
 
 class Peer:
@@ -97,25 +76,6 @@ class Peer:
         self.process.wait()
 
 
-class Model(BaseHTTPRequestHandler):
-    """Notes when the last request came and how large it was, and answers with one word."""
-
-    came = 0.0
-    size = 0
-
-    def do_POST(self) -> None:
-        Model.came = time.perf_counter()
-        Model.size = len(self.rfile.read(int(self.headers["content-length"])))
-        event = {"choices": [{"index": 0, "delta": {"content": "Done."}, "finish_reason": "stop"}]}
-        self.send_response(200)
-        self.send_header("content-type", "text/event-stream")
-        self.end_headers()
-        self.wfile.write(f"data: {json.dumps(event)}\n\ndata: [DONE]\n\n".encode())
-
-    def log_message(self, format: str, *args: Any) -> None:
-        pass
-
-
 def build(papr: Path, root: Path) -> bytes:
     subprocess.run([papr, "plugin", "new", "echo"], cwd=root, check=True, stdout=subprocess.DEVNULL)
     (root / "echo/src/lib.rs").write_text(PLUGIN)
@@ -124,58 +84,38 @@ def build(papr: Path, root: Path) -> bytes:
     return (root / "echo/plugin.wasm").read_bytes()
 
 
-def install(home: Home, component: bytes, count: int) -> None:
+def install(user: User, component: bytes, count: int) -> None:
     """Each is a component of its own, with a tool of its own, a setting and some rights."""
     for number in range(count):
-        folder = home.workspace.parent / f"echo-{number}"
+        folder = user.workspace.parent / f"echo-{number}"
         folder.mkdir()
         (folder / "plugin.wasm").write_bytes(component.replace(TOOL.encode(), f"echo_number_{number:03}".encode()))
         (folder / "plugin.toml").write_text(
             f'name = "echo-{number}"\nversion = "1.0.0"\ndescription = "Gives text back."\n'
             '[settings.style]\ndescription = "How to answer"\ndefault = "plain"\n[fs]\nread = ["$workspace"]\n'
         )
-        home.run("plugin", "install", "--yes", str(folder))
+        user.run("plugin", "install", "--yes", str(folder))
 
 
-def medians(first: Callable[[], float], second: Callable[[], float], count: int) -> tuple[float, float]:
-    """Takes turns, so that both meet the same load. The first round only warms up."""
-    times: tuple[list[float], list[float]] = ([], [])
-    for number in range(ROUNDS + 1):
-        for kept, measure in zip(times, (first, second), strict=True):
-            taken = [measure() for _ in range(max(1, count // ROUNDS))]
-            kept.extend(taken if number else [])
-    return statistics.median(times[0]), statistics.median(times[1])
-
-
-def time_calls(home: Home, count: int) -> None:
-    papr = Peer([home.papr, "serve"], home.workspace, home.env)
+def time_calls(user: User, count: int) -> None:
+    papr = Peer([user.papr, "serve"], user.workspace, user.env)
     session = papr.call("session/create", {})["session"]["id"]
-    node = Peer(["node", "--input-type=module", "--eval", SERVER], TARGET / "tools", home.env)
+    node = Peer(["node", "--input-type=module", "--eval", SERVER], TARGET / "tools", user.env)
     client = {"name": "bench", "version": "1.0.0"}
     node.call("initialize", {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client})
     node.send({"method": "notifications/initialized"})
     ours, theirs = medians(lambda: papr.echo(session=session), node.echo, count)
     papr.close()
     node.close()
-    print(f"A call: plugin {ours * 1e6:.0f} µs, Node MCP server {theirs * 1e6:.0f} µs, {theirs / ours:.2f}× faster")
+    print(f"A call: plugin {ours * 1e6:.0f} µs, Node MCP server {theirs * 1e6:.0f} µs, {theirs / ours:.2f}x faster")
 
 
-def time_starts(none: Home, many: Home, plugins: int, count: int) -> None:
-    server = ThreadingHTTPServer(("127.0.0.1", 0), Model)
-    threading.Thread(target=server.serve_forever, daemon=True).start()
-    sizes: dict[Home, int] = {}
-
-    def start(home: Home) -> float:
-        home.env |= {"PAPR_BASE_URL": f"http://127.0.0.1:{server.server_port}/v1", "PAPR_MODEL": "bench"}
-        started = time.perf_counter()
-        home.run("run", "Hello")
-        sizes[home] = Model.size
-        return Model.came - started
-
-    bare, full = medians(lambda: start(none), lambda: start(many), count)
-    server.shutdown()
-    print(f"Start to first request: none {bare * 1e3:.2f} ms, {plugins} plugins {full * 1e3:.2f} ms, {full / bare:.2f}×")
-    print(f"First request: none {sizes[none]} bytes, {plugins} plugins {sizes[many]} bytes")
+def time_starts(none: User, many: User, plugins: int, count: int) -> None:
+    bare, full = medians(none.start, many.start, count)
+    print(
+        f"Start to first request: none {bare * 1e3:.2f} ms, {plugins} plugins {full * 1e3:.2f} ms, {full / bare:.2f}x"
+    )
+    print(f"First request: none {none.model.size} bytes, {plugins} plugins {many.model.size} bytes")
 
 
 def main() -> None:
@@ -188,7 +128,7 @@ def main() -> None:
     papr = arguments.papr.resolve()
     with tempfile.TemporaryDirectory() as folder:
         root = Path(folder)
-        none, many = Home(papr, root / "none"), Home(papr, root / "many")
+        none, many = User(papr, root / "none"), User(papr, root / "many")
         install(many, build(papr, root), arguments.plugins)
         time_calls(many, arguments.calls)
         time_starts(none, many, arguments.plugins, arguments.starts)

@@ -310,3 +310,24 @@ fn a_log_that_cannot_be_written_stops_the_turn_before_any_change_and_loses_nothi
     papr.run(&["run", "--continue", "third"]).ok();
     assert_eq!(model.last_request().assistant_texts(), ["First."]);
 }
+
+#[test]
+fn an_empty_reply_is_sent_back_once_and_is_never_a_success() {
+    let silent = || Turn::text("").reasoning("Hm.");
+    let model = Model::new([silent(), Turn::text("Sorry."), silent(), silent()]);
+    let papr = papr().with(&model);
+    assert_eq!(papr.run(&["run", "go"]).ok(), "Sorry.\n");
+    assert!(model.request(1).prompt().contains("Your reply was empty"));
+    assert!(papr.run(&["run", "go"]).failed(1).contains("an empty reply twice"));
+}
+
+#[test]
+fn what_the_sandbox_blocks_is_listed_as_a_denial() {
+    let model = Model::new([
+        Turn::call("bash", json!({"command": "touch ~/made"})),
+        Turn::text("Blocked."),
+    ]);
+    let papr = papr().with(&model);
+    let said = papr.run(&["run", "--yes", "--fail-on-denial", "go"]).failed(3);
+    assert!(said.contains(&format!("--allow 'write:{}/made'", papr.home().display())), "{said}");
+}

@@ -60,3 +60,17 @@ fn a_broken_script_says_why_and_keeps_what_it_printed() {
         assert!(output.code == 1 && output.stdout.contains(expected), "{code}: {}", output.stdout);
     }
 }
+
+#[test]
+fn a_turn_end_hook_sees_the_tools_that_a_script_called() {
+    use papr_test_kit::{Model, Turn};
+    let code = "tools.write({path: 'a.txt', content: ''})";
+    let model = Model::new([Turn::call("script", json!({"code": code})), Turn::text("Done.")]);
+    let papr = papr().with(&model);
+    papr.write(
+        papr.papr_home().join("hooks.toml"),
+        "[[turn_end]]\ntools = [\"write\"]\ncommand = \"touch checked\"",
+    );
+    papr.run(&["run", "go"]).ok();
+    assert!(papr.exists("checked"));
+}

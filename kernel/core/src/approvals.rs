@@ -41,27 +41,34 @@ impl Caller {
                     "the user said no".to_owned()
                 }
                 Some(Answer::Decision(decision)) => return Ok(decision),
-                None => {
-                    let flag = match &approval.need {
-                        _ if approval.contained => "--yes".to_owned(),
-                        Right::Unconfined => "--no-sandbox".to_owned(),
-                        right => format!("--allow '{}'", right.to_string().replace('\'', r"'\''")),
-                    };
-                    format!(
-                        "{}, and nobody is there to ask ({flag} would allow it)",
-                        approval.reason.trim_end_matches('.')
-                    )
-                }
+                None => unasked(&approval),
             };
         let error = Error::denied(format!("Denied: {}: {reason}", approval.action));
-        let denial = Denial { action: approval.action, reason, need: approval.need };
+        self.record(Denial { action: approval.action, reason, need: approval.need });
+        Err(error)
+    }
+
+    /// The sandbox refused a command something. With nobody to grant it, that is a denial too.
+    pub fn blocked(&self, need: Right) {
+        let is_known =
+            self.session.state.lock().denials.iter().any(|denial| denial.need.covers(&need));
+        if !self.session.shared.policy.attended && !is_known {
+            let approval = Approval::new(
+                need.clone(),
+                format!("A command's use of {need}"),
+                "The sandbox blocked it",
+            );
+            self.record(Denial { reason: unasked(&approval), action: approval.action, need });
+        }
+    }
+
+    fn record(&self, denial: Denial) {
         for session in self.session.lineage() {
             let denials = &mut session.state.lock().denials;
             if !denials.contains(&denial) {
                 denials.push(denial.clone());
             }
         }
-        Err(error)
     }
 
     /// None if nobody is there to answer.
@@ -164,4 +171,15 @@ impl Session {
         drop(waiting.answer.send(Answer::Text(answers)));
         Ok(())
     }
+}
+
+/// Why an approval is denied when there is nobody to ask, with the flag that would allow it.
+fn unasked(approval: &Approval) -> String {
+    let flag = match &approval.need {
+        _ if approval.contained => "--yes".to_owned(),
+        Right::Unconfined => "--no-sandbox".to_owned(),
+        right => format!("--allow '{}'", right.to_string().replace('\'', r"'\''")),
+    };
+    let reason = approval.reason.trim_end_matches('.');
+    format!("{reason}, and nobody is there to ask ({flag} would allow it)")
 }

@@ -201,6 +201,12 @@ impl Caller {
                 }
             }
         }
+        for session in self.session.lineage().filter(|_| self.call.is_some()) {
+            let called = &mut session.state.lock().turn_tools;
+            if !called.contains(&tool.name) {
+                called.push(tool.name.clone());
+            }
+        }
         let mut output =
             plugins.call_tool(&caller, name, &arguments).await.unwrap_or_else(ToolOutput::error);
         if plugins.wants("after_tool", &[name]) {

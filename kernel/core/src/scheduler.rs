@@ -130,6 +130,7 @@ impl Session {
         let mut state = self.state.lock();
         let (usage, denials) =
             (std::mem::take::<Usage>(&mut state.turn_usage), std::mem::take(&mut state.denials));
+        let tools = std::mem::take(&mut state.turn_tools);
         drop(state);
         let end = TurnEnd {
             outcome,
@@ -142,7 +143,7 @@ impl Session {
         self.state.lock().turn_seq = 0;
         self.append(Item::TurnEnd(end.clone()));
         self.state.lock().turn = None;
-        (end, turn.tools)
+        (end, tools)
     }
 
     /// Logs the messages that steer the running turn, and tells whether there were any.

@@ -64,6 +64,8 @@ pub(crate) struct State {
     /// See [`Session::turn_seq`].
     pub turn_seq: u64,
     pub turn_schema: Option<Value>,
+    /// The tools that it has called, also through other tools and child sessions.
+    pub turn_tools: Vec<String>,
     pub turn_usage: Usage,
     pub denials: Vec<Denial>,
     /// What the user has refused to let it read.

@@ -29,14 +29,13 @@ pub(crate) struct Turn {
     pub answer: String,
     /// The command that answered without the model.
     pub command: Option<String>,
-    /// The names of the tools that were called.
-    pub tools: Vec<String>,
     /// The model that a command chose, and the one that took over after a failure.
     chosen: Option<String>,
     fallback: Option<Model>,
     failures: HashMap<(String, String, String), u32>,
     failed_compactions: u32,
     bad_answers: u32,
+    was_silent: bool,
 }
 
 impl Turn {
@@ -45,12 +44,12 @@ impl Turn {
             session: session.clone(),
             answer: String::new(),
             command: None,
-            tools: Vec::new(),
             chosen: None,
             fallback: None,
             failures: HashMap::new(),
             failed_compactions: 0,
             bad_answers: 0,
+            was_silent: false,
         }
     }
 
@@ -72,6 +71,7 @@ impl Turn {
             let entry = session.append(Item::Assistant(reply));
             let Item::Assistant(reply) = &entry.item else { continue };
             if reply.calls().next().is_some() {
+                self.was_silent = false;
                 let results = session.run_calls(reply).await;
                 if reply.stop == Stop::Refused {
                     return Err(refused());
@@ -220,12 +220,21 @@ impl Turn {
         if session.take_steering() {
             return Ok(false);
         }
+        let is_silent = self.answer.trim().is_empty();
+        if std::mem::replace(&mut self.was_silent, is_silent) && is_silent {
+            return Err(Halt(Outcome::Failed, "The model gave an empty reply twice.".into()));
+        }
+        if is_silent {
+            session.tell("Your reply was empty. Go on with the task, or give your answer.".into());
+            return Ok(false);
+        }
+        let tools = session.state.lock().turn_tools.clone();
         if session
             .shared
             .plugins
-            .wants("turn_end", &self.tools.iter().map(String::as_str).collect::<Vec<_>>())
+            .wants("turn_end", &tools.iter().map(String::as_str).collect::<Vec<_>>())
         {
-            let hook = Hook::TurnEnd { answer: self.answer.clone(), tools: self.tools.clone() };
+            let hook = Hook::TurnEnd { answer: self.answer.clone(), tools };
             let replies = Caller::new(&session).hook(&hook).await;
             if let Some(limit) = replies.iter().find_map(|(_, reply)| reply.limit.clone()) {
                 return Err(Halt(Outcome::Limit, limit));
@@ -260,9 +269,6 @@ impl Turn {
         let mut worst = (0, "");
         for (call, entry) in reply.calls().zip(results) {
             let Item::ToolResult(result) = &entry.item else { continue };
-            if !self.tools.contains(&call.name) {
-                self.tools.push(call.name.clone());
-            }
             if result.output.is_error {
                 let count = self
                     .failures

@@ -43,7 +43,8 @@ fn run(code: &str) -> JsResult<()> {
     let host = [call, print].map(|function| {
         NativeFunction::from_fn_ptr(function).to_js_function(context.realm()).into()
     });
-    let prelude = context.eval(Source::from_bytes(include_str!("prelude.js")))?;
+    let prelude =
+        context.eval(Source::from_bytes(concat!("(", include_str!("prelude.js"), ")")))?;
     let runner = invoke(&prelude, &host, context)?;
     invoke(&runner, &[JsString::from(code).into()], context)?;
     context.run_jobs()

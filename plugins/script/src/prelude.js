@@ -1,19 +1,28 @@
-// Sets up what a script can use, from the host's `call` and `print`, and gives the function that runs one.
-(call, print) => {
+/**
+ * Sets up what a script can use, and gives the function that runs one.
+ * @param {(name: string, json: string) => string} call
+ * @param {(line: string, failed: boolean) => void} print
+ */
+// oxlint-disable-next-line no-unused-vars
+function prepare(call, print) {
+  /** @param {unknown} value */
   const show = (value) =>
     typeof value !== "object" || value instanceof Error
       ? String(value)
       : JSON.stringify(value, (_, inner) => (inner instanceof Map || inner instanceof Set ? [...inner] : inner));
+  /** @param {unknown[]} values */
   const log = (...values) => print(values.map(show).join(" "), false);
-  globalThis.console = { log, info: log, warn: log, error: log, debug: log };
-  globalThis.tools = new Proxy({}, { get: (_, name) => (args = {}) => call(name, JSON.stringify(args)) });
+  Object.assign(globalThis, {
+    console: { log, info: log, warn: log, error: log, debug: log },
+    tools: new Proxy({}, { get: (_, name) => (args = {}) => call(String(name), JSON.stringify(args)) }),
+  });
   const AsyncFunction = (async () => {}).constructor;
-  return async (code) => {
+  return async (/** @type {string} */ code) => {
     try {
-      const result = await new AsyncFunction(code)();
+      const result = await AsyncFunction(code)();
       if (result !== undefined) log(result);
     } catch (error) {
       print(`Uncaught ${show(error)}`, true);
     }
   };
-};
+}

@@ -19,11 +19,15 @@ export const about = {
 };
 
 export const tools = {
-  // What an import throws is a `types.error`, so a denial passes on to the model as it is.
+  /**
+   * What an import throws is a `types.error`, so a denial passes on to the model as it is.
+   * @param {string} _name
+   * @param {string} json
+   */
   call(_name, json) {
     const { bytes, size } = read(JSON.parse(json).path, 0n, MAX_BYTES);
     if (size > MAX_BYTES) throw { kind: "too-large", message: "the file is over 1 MB" };
-    const isSpace = (byte) => byte === undefined || byte <= 32;
+    const isSpace = (/** @type {number | undefined} */ byte) => byte === undefined || byte <= 32;
     const words = bytes.filter((byte, at) => !isSpace(byte) && isSpace(bytes[at - 1])).length;
     return JSON.stringify({ content: [{ type: "text", text: `${words} words` }] });
   },

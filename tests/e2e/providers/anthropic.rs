@@ -98,7 +98,6 @@ fn a_paused_turn_is_continued() {
 fn an_empty_reply_is_left_out_of_the_history() {
     let (papr, model) = start(Wire::Anthropic, [Turn::text("\n"), Turn::text("Hi.")]);
     papr.run(&["run", "Go."]).ok();
-    papr.run(&["run", "--continue", "Hello?"]).ok();
     assert_eq!(all(&model.request(1).messages().into(), "role"), ["user"]);
 }
 

@@ -130,7 +130,12 @@ impl wit::process::Host for Guest {
     }
 
     async fn status(&mut self, handle: u64) -> Answer<Option<Exit>> {
-        Ok(self.processes(Some(handle)).status(&self.plugin.name, handle)?.map(exit))
+        let ended = self.processes(Some(handle)).status(&self.plugin.name, handle)?;
+        // One that succeeded did without.
+        for need in ended.iter().filter(|ended| ended.code != 0).flat_map(|ended| &ended.blocked) {
+            self.caller.blocked(need.clone());
+        }
+        Ok(ended.map(exit))
     }
 
     async fn stop(&mut self, handle: u64) -> Answer<()> {
