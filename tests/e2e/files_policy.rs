@@ -147,3 +147,25 @@ fn ask_and_plan_mode_write_nothing() {
         assert!(!papr.exists("f"));
     }
 }
+
+#[test]
+fn writing_outside_the_workspace_asks_for_the_right_to_write() {
+    let papr = papr();
+    papr.write("../other/old", "old\n");
+    for name in ["other/old", "other/new"] {
+        let (path, right) =
+            (format!("../{name}"), format!("write:{}/{name}", papr.root().display()));
+        let denial = write(&papr, &[], &path).failed(1);
+        assert!(denial.contains(&right) && !denial.contains("read:"), "{denial}");
+        write(&papr, &["--allow", &right], &path).ok();
+        assert_eq!(papr.read(&path), "new\n");
+    }
+}
+
+#[test]
+fn a_file_missing_from_tmp_is_said_to_be_a_commands_own() {
+    let papr = papr();
+    let path = std::path::Path::new("/tmp").join(papr.root().file_name().unwrap()).join("absent");
+    let denial = call(&papr, &[], "read", json!({"path": path})).failed(1);
+    assert!(denial.contains("read it with a command"), "{denial}");
+}

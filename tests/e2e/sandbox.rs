@@ -7,4 +7,5 @@ mod lifetime;
 mod machine;
 mod network;
 mod registries;
+mod repositories;
 mod work;

@@ -99,3 +99,27 @@ fn a_mask_is_never_written_into_a_file() {
     }
     assert!(papr.read("a.txt") == "token" && !papr.exists("b.txt"));
 }
+
+#[test]
+fn keys_and_tokens_that_a_tool_comes_across_are_masked() {
+    let (papr, random) = (papr(), "MadeUp42".repeat(8));
+    papr.git_init();
+    let key = format!("-----BEGIN PRIVATE KEY-----\n{random}\n-----END PRIVATE KEY-----\n");
+    papr.write("staged.txt", key.replace("42", "43")).git(&["add", "staged.txt"]);
+    papr.write("certs/server.key", key)
+        .write(".pgpass", "db:5432:app:me:MadeUp-password\n")
+        .write(".npmrc", "//example.com/:_authToken=MadeUp-login\n")
+        .write(
+            papr.home().join(".bashrc"),
+            format!("export A=sk-proj-{}\n", random.replace("42", "44")),
+        );
+    for (tool, arguments) in [
+        ("bash", json!({"command": "grep -rI . . --exclude-dir=.git"})),
+        ("bash", json!({"command": "git diff --cached"})),
+        ("bash", json!({"command": "cat ~/.bashrc"})),
+        ("read", json!({"path": ".npmrc"})),
+    ] {
+        let seen = papr.tool(tool, arguments).ok();
+        assert!(seen.contains("[papr-masked:") && !seen.contains("MadeUp"), "{seen}");
+    }
+}

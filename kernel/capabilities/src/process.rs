@@ -1,6 +1,7 @@
 //! Child processes in the OS sandbox. docs/sandbox.md says what they can reach.
 
 mod blocked;
+mod committed;
 mod environment;
 mod files;
 mod gate;

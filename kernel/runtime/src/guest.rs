@@ -43,6 +43,7 @@ pub(crate) struct Guest {
     pub handles: HashMap<u64, Handle>,
     /// The end of its live output, while that may be the start of a secret.
     pub held_progress: String,
+    approved: crate::scope::Approved,
     pub table: ResourceTable,
     pub budget: Budget,
     wasi: WasiCtx,
@@ -55,7 +56,7 @@ pub(crate) struct Budget {
 
 impl Guest {
     pub fn scope(&self) -> Scope {
-        crate::scope::of(&self.runtime, &self.plugin, &self.caller)
+        crate::scope::of(&self.runtime, &self.plugin, &self.caller, self.approved.clone())
     }
 
     /// A long-lived instance has waited, so its computing is counted anew.
@@ -138,6 +139,7 @@ impl Instance {
             inbox: None,
             handles: HashMap::new(),
             held_progress: String::new(),
+            approved: Arc::default(),
             table: ResourceTable::new(),
             budget: Budget {
                 memory_left: limits.memory_mb.saturating_mul(1 << 20),

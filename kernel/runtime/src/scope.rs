@@ -11,10 +11,19 @@ use crate::{plugin::Plugin, runtime::Runtime};
 struct Call {
     runtime: Arc<Runtime>,
     caller: Caller,
+    approved: Approved,
 }
 
-pub(crate) fn of(runtime: &Arc<Runtime>, plugin: &Plugin, caller: &Caller) -> Scope {
-    let authority = Arc::new(Call { runtime: runtime.clone(), caller: caller.clone() });
+/// The rights to write that one call has been given for itself alone.
+pub(crate) type Approved = Arc<parking_lot::Mutex<Vec<Right>>>;
+
+pub(crate) fn of(
+    runtime: &Arc<Runtime>,
+    plugin: &Plugin,
+    caller: &Caller,
+    approved: Approved,
+) -> Scope {
+    let authority = Arc::new(Call { runtime: runtime.clone(), caller: caller.clone(), approved });
     Scope { plugin: plugin.name.clone(), places: runtime.places.clone(), authority }
 }
 
@@ -37,7 +46,17 @@ impl Authority for Call {
     }
 
     async fn approve(&self, approval: Approval) -> Result<Decision> {
-        self.caller.approve(approval).await
+        // "Once" lasts for the call, which reads a file and then writes it.
+        let is_file = matches!(approval.need, Right::Write(_)) && !approval.once_only;
+        let need = approval.need.clone();
+        if is_file && self.approved.lock().contains(&need) {
+            return Ok(Decision::Once);
+        }
+        let decision = self.caller.approve(approval).await?;
+        if is_file && decision == Decision::Once {
+            self.approved.lock().push(need);
+        }
+        Ok(decision)
     }
 
     fn seen(&self, path: &str) -> Option<String> {

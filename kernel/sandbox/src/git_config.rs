@@ -7,7 +7,7 @@ const TRACKING: [&str; 4] =
     ["branch.remote", "branch.merge", "branch.rebase", "branch.vscode-merge-base"];
 
 /// What `git init`, `git clone` and `git submodule` write, and who commits.
-const BASICS: [&str; 14] = [
+const BASICS: [&str; 17] = [
     "core.repositoryformatversion",
     "core.filemode",
     "core.bare",
@@ -20,6 +20,9 @@ const BASICS: [&str; 14] = [
     "extensions.refstorage",
     "remote.url",
     "remote.fetch",
+    "remote.promisor",
+    "remote.partialclonefilter",
+    "remote.tagOpt",
     "user.name",
     "user.email",
 ];

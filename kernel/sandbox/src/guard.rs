@@ -4,17 +4,18 @@
 //! beside its place, under a name that no program obeys. This code is not confined, so it follows no link.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     ffi::OsStr,
     fs::{self, File},
     io::{self, Read, Write},
     os::{fd::OwnedFd, unix::fs::MetadataExt},
     path::{Path, PathBuf},
+    time::{Duration, SystemTime},
 };
 
 use rustix::fs::{AtFlags, Mode, OFlags, mkdirat, openat, renameat, statat, symlinkat};
 
-use crate::{Guard, git_config};
+use crate::{Guard, folders, git_config};
 
 /// The end of the name under which a changed file is kept.
 const KEPT_AS: &str = ".papr-undone";
@@ -24,6 +25,9 @@ const GIT_SETTINGS: [&str; 4] = ["config", "config.worktree", "commondir", "hook
 
 /// A larger file is set aside if it changes, but cannot be put back.
 const LARGEST_COPY: u64 = 1 << 20;
+
+/// How far a file's time may lag the clock.
+const CLOCK_TICK: Duration = Duration::from_millis(10);
 
 #[derive(Clone, PartialEq)]
 enum Entry {
@@ -55,6 +59,8 @@ pub struct Snapshot {
     roots: Vec<Root>,
     exempt: Vec<PathBuf>,
     is_watched: bool,
+    search: Option<(PathBuf, usize)>,
+    taken: SystemTime,
 }
 
 impl Snapshot {
@@ -75,18 +81,33 @@ impl Snapshot {
         };
         let paths = guard.paths.iter().map(|path| root(path, false));
         let roots = paths.chain(guard.gitdirs.iter().map(|path| root(path, true))).collect();
-        Self { roots, exempt: guard.exempt.clone(), is_watched: guard.is_watched() }
+        Self {
+            roots,
+            exempt: guard.exempt.clone(),
+            is_watched: guard.is_watched(),
+            search: guard.search.clone(),
+            taken: SystemTime::now() - CLOCK_TICK,
+        }
     }
 
-    /// Gives the paths that had changed.
-    pub fn restore(&self) -> Vec<PathBuf> {
+    /// Gives the paths that had changed. `keep` picks the changes outside gitdirs that stay.
+    pub fn restore(&self, keep: impl Fn(Vec<PathBuf>) -> Vec<PathBuf>) -> Vec<PathBuf> {
         let mut undone = Vec::new();
-        let guarded = |path: &Path| !self.exempt.iter().any(|exempt| path.starts_with(exempt));
-        for root in &self.roots {
+        for root in self.roots.iter().chain(&self.new_gitdirs()) {
             if root.is_gitdir && bring_back(root).is_some() {
                 undone.push(root.path.clone());
             }
             let now = scan(&root.path, root.is_gitdir);
+            if now == root.entries {
+                continue;
+            }
+            let paths = now.keys().chain(root.entries.keys());
+            let changed = paths.filter(|path| now.get(*path) != root.entries.get(*path));
+            let kept = if root.is_gitdir { Vec::new() } else { keep(changed.cloned().collect()) };
+            let kept: BTreeSet<_> = kept.iter().map(PathBuf::as_path).collect();
+            let guarded = |path: &Path| {
+                !kept.contains(path) && !self.exempt.iter().any(|exempt| path.starts_with(exempt))
+            };
             for (path, entry) in now.iter().filter(|(path, _)| guarded(path)) {
                 let before = root.entries.get(path);
                 if before == Some(entry) {
@@ -117,6 +138,41 @@ impl Snapshot {
         }
         undone
     }
+
+    /// The gitdirs that the command made or moved, each with the settings that it began with.
+    fn new_gitdirs(&self) -> Vec<Root> {
+        let Some((folder, most)) = &self.search else { return Vec::new() };
+        let gitdirs = || self.roots.iter().filter(|root| root.is_gitdir);
+        let new = |dot_git: PathBuf| {
+            let path = gitdir_of(&dot_git).filter(|path| path.starts_with(folder))?;
+            if gitdirs().any(|root| path.starts_with(&root.path)) {
+                return None;
+            }
+            let found = path.symlink_metadata().ok()?;
+            let inode = Some(found.ino());
+            let entries = if found.created().or_else(|_| found.modified()).ok()? >= self.taken {
+                Entries::new()
+            } else {
+                let old = gitdirs().find(|root| root.inode == inode)?;
+                let moved = |(file, entry): (&PathBuf, &Entry)| {
+                    Some((path.join(file.strip_prefix(&old.path).ok()?), entry.clone()))
+                };
+                old.entries.iter().filter_map(moved).collect()
+            };
+            Some(Root { path, is_gitdir: true, entries, inode })
+        };
+        folders::repositories(folder, *most).into_iter().filter_map(new).collect()
+    }
+}
+
+/// The real folder that a `.git` is, or names.
+fn gitdir_of(dot_git: &Path) -> Option<PathBuf> {
+    let named = || {
+        let text = String::from_utf8(read(dot_git).ok()?).ok()?;
+        Some(dot_git.parent()?.join(text.strip_prefix("gitdir:")?.trim()))
+    };
+    let path = if dot_git.is_dir() { dot_git.into() } else { named()? };
+    path.canonicalize().ok().filter(|path| is_folder(path))
 }
 
 /// Returns a gitdir that was moved aside to make way for a link or a file.

@@ -118,7 +118,7 @@ impl Helper {
                 tree::kill_descendants(
                     &self.supervisors.iter().map(|other| other.pid).collect::<Vec<_>>(),
                 );
-                ended.snapshot.restore();
+                ended.snapshot.restore(|_| Vec::new());
             }
         }
         Ok(requested)
@@ -150,7 +150,7 @@ impl Helper {
             tree::kill_descendants(&[]);
         }
         for stuck in &self.supervisors {
-            stuck.snapshot.restore();
+            stuck.snapshot.restore(|_| Vec::new());
         }
     }
 }

@@ -4,6 +4,7 @@
 //! by its [`Policy`], and ends it when Papr lets go.
 
 mod client;
+pub mod folders;
 mod git_config;
 mod guard;
 mod helper;

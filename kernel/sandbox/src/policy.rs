@@ -58,6 +58,10 @@ pub struct Guard {
     pub exempt: Vec<PathBuf>,
     /// The command runs for long, so a change is more likely the user's. Only one that it is seen to try is undone.
     pub is_job: bool,
+    /// A folder, and how many folders in it are searched afterwards for repositories that the command made.
+    pub search: Option<(PathBuf, usize)>,
+    /// The command checks files out, so Papr is asked which changes to `paths` are git's.
+    pub checks_out: bool,
 }
 
 impl Guard {

@@ -7,7 +7,10 @@ use std::{
         unix::{net::UnixStream, process::CommandExt},
     },
     path::{Path, PathBuf},
-    sync::atomic::{AtomicBool, Ordering},
+    sync::{
+        atomic::{AtomicBool, Ordering},
+        mpsc,
+    },
     thread,
     time::Duration,
 };
@@ -44,11 +47,22 @@ pub fn run(
         exit(1)
     });
     report(Report::Started);
+    let (answer, answers) = mpsc::channel();
+    // If Papr has gone, nothing is kept.
+    let keep = |mut changed: Vec<PathBuf>| {
+        if !command.guard.checks_out {
+            return Vec::new();
+        }
+        // A report that cannot be encoded would never be answered.
+        changed.retain(|path| path.to_str().is_some());
+        report(Report::Changed(changed));
+        answers.recv().unwrap_or_default()
+    };
     let restore = || {
         if command.guard.is_watched() && mediator.as_ref().is_some_and(Mediator::saw_no_attempt) {
             return;
         }
-        let undone = snapshot.restore();
+        let undone = snapshot.restore(keep);
         if !undone.is_empty() {
             report(Report::Undone(undone));
         }
@@ -74,11 +88,13 @@ pub fn run(
             while let Ok(order) = wire::receive(channel) {
                 match order {
                     Order::Stop { grace_ms } => stop(Duration::from_millis(grace_ms)),
+                    Order::Keep(paths) => drop(answer.send(paths)),
                     Order::Verdict { id, allow } => {
                         scope.spawn(move || mediator.map(|mediator| mediator.answer(id, allow)));
                     }
                 }
             }
+            drop(answer);
             stop(BRIEF_GRACE);
         });
 

@@ -47,6 +47,8 @@ pub enum Report {
     },
     /// These guarded paths were changed, and have been put back.
     Undone(Vec<PathBuf>),
+    /// Guarded paths that git may have checked out. It waits for an [`Order::Keep`].
+    Changed(Vec<PathBuf>),
     Exited {
         code: i32,
     },
@@ -55,6 +57,8 @@ pub enum Report {
 /// From Papr to a supervisor.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Order {
+    /// Which paths of a [`Report::Changed`] stay as they are.
+    Keep(Vec<PathBuf>),
     Verdict {
         id: u64,
         allow: bool,

@@ -353,3 +353,15 @@ fn a_repository_in_the_workspace_is_guarded_until_a_right_names_it() {
         assert!(!papr.exists("inner"));
     });
 }
+
+#[test]
+fn an_edit_outside_the_workspace_asks_once_for_each_call() {
+    let papr = Machine::new(System::Native, None);
+    papr.write("../other/f", "a");
+    let edit =
+        |from, to| Turn::call("edit", json!({"path": "../other/f", "search": from, "replace": to}));
+    let model = Model::new([edit("a", "b"), edit("b", "c"), Turn::text("Done.")]);
+    let (_, questions) = papr.attended_with(&model, "y");
+    assert_eq!((questions.len(), papr.read("../other/f")), (2, "c".into()));
+    assert!(questions.iter().all(|question| question.contains("Write ")), "{questions:?}");
+}

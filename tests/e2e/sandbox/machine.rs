@@ -177,9 +177,12 @@ impl Machine {
 
     /// The same at a terminal, where each question gets this answer. Gives the results, and the questions.
     pub fn attended(&self, calls: &[Value], answer: &str) -> (Vec<String>, Vec<String>) {
-        let model = calling(calls);
+        self.attended_with(&calling(calls), answer)
+    }
+
+    pub fn attended_with(&self, model: &Model, answer: &str) -> (Vec<String>, Vec<String>) {
         let (mut terminal, side) = open_terminal();
-        let mut command = self.run_with(&model, &[]);
+        let mut command = self.run_with(model, &[]);
         command.stdin(side.try_clone().unwrap()).stderr(side).stdout(Stdio::null());
         let mut child = command.spawn().unwrap();
         drop(command);

@@ -166,7 +166,13 @@ pub async fn check(scope: &Scope, grant: &Grant, real: &Path, access: Access) ->
         return refuse(format!("it may hold secrets. {}", needs_line()));
     }
     if secret || !inside && named.is_empty() {
-        return ask(scope, real, writing, secret).await;
+        // A tool that writes reads the file first. One question covers both.
+        let prepares_write = access == Access::Read
+            && !secret
+            && scope.authority.may_write()
+            && grant.write.contains(&Root::Session)
+            && !scope.authority.rights().iter().any(|held| held.covers(&Right::Read(real.into())));
+        return ask(scope, real, writing || prepares_write, secret).await;
     }
     Ok(())
 }
@@ -187,5 +193,11 @@ async fn ask(scope: &Scope, real: &Path, writing: bool, secret: bool) -> Result<
     {
         approval.wider.push(right(folder.into()));
     }
-    scope.authority.approve(approval).await.map(drop)
+    scope.authority.approve(approval).await.map(drop).map_err(|error| {
+        if writing || !real.starts_with("/tmp") || real.exists() {
+            return error;
+        }
+        let hint = "The sandbox's /tmp is not this one: if a command made the file, read it with a command";
+        Error { message: format!("{error}. {hint}"), ..error }
+    })
 }

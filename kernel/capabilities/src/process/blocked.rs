@@ -111,7 +111,11 @@ impl Detective {
                 {
                     return None;
                 }
-                if let Some((guarded, _)) = guarded::write_guards(places, real).pop() {
+                // A new worktree or clone needs its folder, and not only the `.git` in it.
+                let guard = guarded::write_guards(places, real).pop();
+                if let Some((guarded, _)) =
+                    guard.filter(|(path, _)| path.exists() || path.starts_with(&places.workspace))
+                {
                     let setting = ["hooks", "config"]
                         .map(|name| guarded.join(name))
                         .into_iter()

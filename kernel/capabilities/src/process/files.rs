@@ -1,13 +1,16 @@
 //! Which files a command can read and write.
 
 use std::{
+    collections::BTreeSet,
     fs, io,
     os::unix::fs::{DirBuilderExt, MetadataExt},
     path::{Path, PathBuf},
+    time::Instant,
 };
 
 use papr_protocol::{Error, Result, Right};
-use papr_sandbox::{Access, Protection, risk};
+use papr_sandbox::{Access, Protection, folders, risk};
+use parking_lot::Mutex;
 
 use super::{Command, grant::Held, launch::existing};
 use crate::{
@@ -24,6 +27,8 @@ pub struct Files {
     temp: PathBuf,
     /// The `.git` of the workspace's submodules, and of the repositories directly in it.
     nested: Vec<PathBuf>,
+    /// The `.git` of every repository seen in it since, and when the next thorough look for more is due.
+    seen: Mutex<(BTreeSet<PathBuf>, Instant)>,
 }
 
 impl Files {
@@ -49,7 +54,7 @@ impl Files {
         let mut nested: Vec<_> = nested.filter(|dot_git| dot_git.starts_with(workspace)).collect();
         nested.sort();
         nested.dedup();
-        Ok(Self { temp, nested })
+        Ok(Self { temp, nested, seen: Mutex::new((BTreeSet::new(), Instant::now())) })
     }
 
     pub fn temp(&self) -> &Path {
@@ -88,13 +93,34 @@ impl Files {
             rules.refuse(&path, held);
         }
         rules.grant(held)?;
+        let mut repositories = vec![places.workspace.join(".git")];
         if held.may_write {
-            let writes_git = !command.background && risk::runs_git(&command.argv);
-            let roots = rules.named.iter().filter_map(|root| existing(&root.join(".git")));
-            let others: Vec<_> = roots.chain(self.nested.iter().cloned()).collect();
-            for dot_git in [places.workspace.join(".git")].iter().chain(&others) {
-                rules.protect_repository(dot_git, writes_git);
+            let git =
+                if command.background { Default::default() } else { risk::git_use(&command.argv) };
+            repositories.extend(rules.named.iter().filter_map(|root| existing(&root.join(".git"))));
+            repositories.extend(self.nested.iter().cloned());
+            for dot_git in &repositories {
+                rules.protect_repository(dot_git, git.writes_gitdir);
             }
+            for dot_git in self.find_repositories(&places.workspace, git.makes_repository) {
+                if repositories.contains(&dot_git) {
+                    continue;
+                }
+                // Builds and tests make and remove these, which a mount would prevent.
+                if command.background {
+                    rules.protect_repository(&dot_git, false);
+                } else {
+                    rules.spec.guard.gitdirs.push(dot_git.clone());
+                }
+                repositories.push(dot_git);
+            }
+            let guard = &mut rules.spec.guard;
+            let in_gitdir =
+                |path: &&PathBuf| path.ancestors().skip(1).any(|above| above.ends_with(".git"));
+            guard.exempt.extend(rules.named.iter().filter(in_gitdir).cloned());
+            let most = if git.makes_repository { folders::MANY } else { folders::FEW };
+            guard.search = (!command.background).then(|| (places.workspace.clone(), most));
+            guard.checks_out = git.checks_out;
             for name in guarded::AGENT_CONFIG {
                 rules.protect_agent_config(places.workspace.join(name), command.background);
             }
@@ -113,13 +139,36 @@ impl Files {
         }
         spec.policy.sockets.extend([own, places.workspace.clone()]);
         if protection == Protection::Namespaces {
-            self.replace_tmp(places, spec);
+            self.replace_tmp(places, &repositories, spec);
         }
         Ok(())
     }
 
+    /// Thorough looks take at most a hundredth of the time, unless a command may have made a repository.
+    fn find_repositories(&self, workspace: &Path, expects_more: bool) -> BTreeSet<PathBuf> {
+        let (seen, due) = &mut *self.seen.lock();
+        let start = Instant::now();
+        let is_due = *due <= start;
+        seen.retain(|dot_git| dot_git.symlink_metadata().is_ok());
+        seen.extend(folders::repositories(
+            workspace,
+            if is_due { folders::MANY } else { folders::FEW },
+        ));
+        if expects_more {
+            *due = start;
+        } else if is_due {
+            *due = start + start.elapsed() * 100;
+        }
+        seen.clone()
+    }
+
     /// Gives the command a `/tmp` of the session's own, in which what it needs of the real one still shows.
-    fn replace_tmp(&self, places: &Places, spec: &mut papr_sandbox::Command) {
+    fn replace_tmp(
+        &self,
+        places: &Places,
+        repositories: &[PathBuf],
+        spec: &mut papr_sandbox::Command,
+    ) {
         let tmp = Path::new("/tmp");
         let policy = &mut spec.policy;
         if policy.paths.contains_key(tmp) || tmp.is_symlink() {
@@ -130,7 +179,11 @@ impl Files {
             .values()
             .flat_map(|value| value.split(':'))
             .chain(spec.argv.iter().map(String::as_str));
+        // Git prunes a worktree that it cannot see, with its index.
+        let worktrees: Vec<_> =
+            repositories.iter().flat_map(|dot_git| worktrees(dot_git)).collect();
         let needed = (named.map(Path::new))
+            .chain(worktrees.iter().map(PathBuf::as_path))
             .chain(
                 policy
                     .paths
@@ -263,15 +316,31 @@ impl Rules<'_> {
             return;
         }
         // Over a job's long life the user is the likelier author of a change, and what can run still awaits their trust.
-        if !(background || self.can_protect && real.as_ref() == Some(&path)) {
-            self.spec.guard.paths.push(path);
+        let checks_out = self.spec.guard.checks_out;
+        if !(background || self.can_protect && !checks_out && real.as_ref() == Some(&path)) {
+            self.spec.guard.paths.push(path.clone());
         }
-        if let Some(real) =
-            real.filter(|real| self.is_writable(real) && !self.places.workspace.starts_with(real))
+        match real.filter(|real| self.is_writable(real) && !self.places.workspace.starts_with(real))
         {
-            self.set(real, Access::Read);
+            Some(real) if !checks_out => self.set(real, Access::Read),
+            // Git must be able to write it, so what else changes there is undone.
+            Some(real) if real != path => self.spec.guard.paths.push(real),
+            _ => {}
         }
     }
+}
+
+/// The `.git` of each linked worktree of a repository.
+fn worktrees(dot_git: &Path) -> Vec<PathBuf> {
+    let gitdir = if dot_git.is_dir() { Some(dot_git.into()) } else { linked_repository(dot_git) };
+    let entries = gitdir.and_then(|gitdir| fs::read_dir(gitdir.join("worktrees")).ok());
+    entries.into_iter().flatten().flatten().filter_map(|entry| worktree_of(&entry.path())).collect()
+}
+
+/// The `.git` that a worktree's gitdir points back at.
+fn worktree_of(gitdir: &Path) -> Option<PathBuf> {
+    let back = path::open(&gitdir.join("gitdir"), path::READ).and_then(io::read_to_string).ok()?;
+    existing(&gitdir.join(back.trim_end()))
 }
 
 /// A rule needs a path that exists. A name with no dot in it, or with a last slash, is taken for a folder.
@@ -299,7 +368,6 @@ fn belongs_to(dot_git: &Path) -> bool {
     let Some(gitdir) = guarded::linked_gitdir(dot_git).and_then(|gitdir| existing(&gitdir)) else {
         return false;
     };
-    let back = path::open(&gitdir.join("gitdir"), path::READ).and_then(io::read_to_string);
-    back.is_ok_and(|back| existing(&gitdir.join(back.trim_end())).as_deref() == Some(dot_git))
+    worktree_of(&gitdir).as_deref() == Some(dot_git)
         || dot_git.ancestors().skip(2).any(|above| gitdir.starts_with(above.join(".git/modules")))
 }

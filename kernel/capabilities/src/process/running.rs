@@ -21,7 +21,8 @@ use tokio::{
 };
 
 use super::{
-    Channel, Command, Exit, Output, blocked::Detective, gate::Gate, launch::Site, loopback::Server,
+    Channel, Command, Exit, Output, blocked::Detective, committed::Committed, gate::Gate,
+    launch::Site, loopback::Server,
 };
 use crate::{Scope, scope::Ticket};
 
@@ -84,6 +85,7 @@ struct Watcher {
     gate: Arc<Gate>,
     policy: Policy,
     detective: Option<Detective>,
+    committed: Option<Committed>,
 }
 
 impl Process {
@@ -108,6 +110,7 @@ impl Process {
         };
         let stdout = output()?;
         let stderr = if command.merge_output { stdout.try_clone()? } else { output()? };
+        let committed = spec.guard.checks_out.then(|| Committed::new(&scope.places.workspace));
         let (reports, orders) = site.sandbox.spawn(&spec, [stdin, stdout, stderr]).await?;
         let state = watch::Sender::default();
         let watcher = Arc::new(Watcher {
@@ -119,6 +122,7 @@ impl Process {
             gate,
             policy: spec.policy,
             detective,
+            committed,
         });
         let background = command.background;
         let task = tokio::spawn(watcher.clone().run(reports, proxy, background)).abort_handle();
@@ -278,6 +282,12 @@ impl Watcher {
                         }
                         carried.insert(inside.port(), server);
                     }
+                }
+                Some(Report::Changed(paths)) => {
+                    let committed = self.committed.clone();
+                    let kept = tokio::task::spawn_blocking(move || Some(committed?.among(paths)));
+                    let kept = kept.await.ok().flatten().unwrap_or_default();
+                    self.orders.lock().await.send(&Order::Keep(kept)).await;
                 }
                 Some(Report::Undone(paths)) => self.undone(paths),
                 Some(Report::Exited { code }) => self.end(code).await,

@@ -220,7 +220,8 @@ impl<'a> Judge<'a> {
             return deletes.then_some(("a path that is known only when it runs", !unconfined));
         }
         if is_pattern(&text) {
-            return deletes.then_some(("which may match files that no checkpoint holds", true));
+            return (deletes || self.is_ignored(path))
+                .then_some(("which may match files that no checkpoint holds", true));
         }
         match path.symlink_metadata() {
             Ok(found) if found.is_dir() => {
@@ -263,13 +264,14 @@ fn changes(step: &Step) -> Vec<(Change, String)> {
         "tee" => all(Change::Overwrite),
         "sed" | "perl" if step.has("-i|--in-place") => {
             // Any other operand is the script.
-            let mut paths = all(Change::Append);
-            paths.retain(|(_, path)| {
-                !path.is_empty()
-                    && step
-                        .folders
-                        .iter()
-                        .any(|folder| folder.join(path).is_file() || path.starts_with("/etc/"))
+            let mut paths = all(Change::Overwrite);
+            paths.retain(|(_, word)| {
+                let names_files = |path: PathBuf| {
+                    path.is_file()
+                        || is_pattern(base_name(word)) && path.parent().is_some_and(Path::is_dir)
+                };
+                word.starts_with("/etc/")
+                    || step.folders.iter().any(|folder| names_files(folder.join(word)))
             });
             paths
         }

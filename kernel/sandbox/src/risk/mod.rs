@@ -116,17 +116,35 @@ pub fn assess(argv: &[String], context: &Context) -> Option<Risk> {
     })
 }
 
-/// Whether a command runs git in the foreground, in a way that may write to the repository.
-pub fn runs_git(argv: &[String]) -> bool {
+/// What the git commands that a command runs in the foreground may do.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct GitUse {
+    pub writes_gitdir: bool,
+    pub checks_out: bool,
+    pub makes_repository: bool,
+}
+
+pub fn git_use(argv: &[String]) -> GitUse {
+    use crate::secrets::listed;
     let reading = "blame cat-file describe diff grep log ls-files ls-tree rev-list rev-parse shortlog show status";
-    let writes = |step: &Step| {
-        step.program() == "git"
-            && !step.background
-            && step.operands().next().is_some_and(|verb| !crate::secrets::listed(reading, verb))
-    };
+    let recording =
+        "add apply branch clean clone commit config fetch gc init mv push remote rm tag worktree";
+    let mut found = GitUse::default();
+    if !argv.iter().any(|word| word.contains("git")) {
+        return found;
+    }
     let root = Path::new("/");
-    argv.iter().any(|word| word.contains("git"))
-        && script::steps(argv, root, root).iter().any(writes)
+    for step in script::steps(argv, root, root)
+        .iter()
+        .filter(|step| step.program() == "git" && !step.background)
+    {
+        if let Some(verb) = step.operands().next().filter(|verb| !listed(reading, verb)) {
+            found.writes_gitdir = true;
+            found.checks_out |= !listed(recording, verb);
+            found.makes_repository |= listed("clone init", verb);
+        }
+    }
+    found
 }
 
 /// A command as its user would type it: the script of `bash -c SCRIPT`, else the quoted words.

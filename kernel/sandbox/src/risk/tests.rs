@@ -174,14 +174,14 @@ fn only_git_in_the_foreground_needs_the_repository_writable() {
     for script in
         ["git commit -m x", "cd a && env A=1 /usr/bin/git -C b add .", "sh -c 'git stash'"]
     {
-        assert!(runs_git(&bash(script)), "{script}");
+        assert!(git_use(&bash(script)).writes_gitdir, "{script}");
     }
     for script in
         ["echo git commit", "git status; git log", "git commit &", "cat .git/config", "git 'x"]
     {
-        assert!(!runs_git(&bash(script)), "{script}");
+        assert!(!git_use(&bash(script)).writes_gitdir, "{script}");
     }
-    assert!(runs_git(&["git", "commit"].map(String::from)));
+    assert!(git_use(&["git", "commit"].map(String::from)).writes_gitdir);
 }
 
 #[test]
@@ -230,5 +230,19 @@ proptest! {
         let context = Context { workspace, folder: workspace, home, rights: &[] };
         let argv = bash(&format!("git push\n{rest}"));
         prop_assert!(assess(&argv, &context).is_some());
+    }
+}
+
+#[test]
+fn an_edit_in_place_asks_where_no_checkpoint_holds_the_file() {
+    let project = Project::new();
+    for script in
+        ["sed -i d data/users.csv", "perl -pi -e 's/a//' data/users.csv", "sed -i d data/*.csv"]
+    {
+        let risk = project.assess(script, &[]).expect(script);
+        assert!(risk.class == Class::Destructive && risk.contained, "{script}");
+    }
+    for script in ["sed -i 's/a*/b/' src/*.rs", "sed -i '1{d}' README.md", "sed d data/users.csv"] {
+        assert_eq!(project.assess(script, &[]), None, "{script}");
     }
 }

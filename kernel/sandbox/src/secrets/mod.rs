@@ -2,6 +2,7 @@
 
 mod dotenv;
 mod masker;
+mod shapes;
 
 use std::path::{Path, PathBuf};
 
@@ -17,9 +18,8 @@ const SECRET_ENDINGS: &str =
 const SETTING_WORDS: &str = "ALGORITHM BACKEND COMMAND DIR DOMAIN ENABLED ENDPOINT EXPIRATION EXPIRY FILE HEADER \
     HELPER HOME HOST ISSUER LENGTH LIMIT METHOD MODE NAME PATH PORT PREFIX PROVIDER REGION SIZE SOCK TIMEOUT TTL \
     TYPE USER USERNAME";
-/// How the tokens of well-known services begin.
-const TOKEN_PREFIXES: &str = "AIza AKIA ASIA AGE-SECRET-KEY- SG. dop_v1_ eyJhbGci gho_ ghp_ ghr_ ghs_ ghu_ \
-    github_pat_ glpat- gsk_ hf_ hvs. npm_ pypi- rk_live_ shpat_ sk- sk_live_ sk_test_ whsec_ xai- xapp- xoxb- xoxp-";
+/// How a JSON Web Token begins. One is masked only if it is a variable's, since work on a server passes them around.
+const WEB_TOKEN: &str = "eyJhbGci";
 
 /// Below the home folder.
 const CREDENTIALS: &[&str] = &[
@@ -104,7 +104,8 @@ pub fn is_secret_variable(name: &str, value: &str) -> bool {
 
 fn is_token(value: &str) -> bool {
     value.len() >= 20
-        && TOKEN_PREFIXES.split(' ').any(|prefix| value.starts_with(prefix))
+        && (value.starts_with(WEB_TOKEN)
+            || shapes::TOKENS.iter().any(|(start, _)| value.starts_with(start)))
         && value.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.=".contains(&byte))
         && value.bytes().any(|byte| byte.is_ascii_digit() || byte.is_ascii_uppercase())
 }

@@ -121,6 +121,112 @@ fn a_file_may_keep_its_masks_but_gain_none() {
     assert!(!adds_mask(one, one) && !adds_mask(two, one) && !holds_mask(b"[masked]"));
 }
 
+const KEY_LINES: [&str; 3] = [
+    "MadeUp0123456789MadeUp0123456789MadeUp0123456789MadeUp01234567+/",
+    "Invented9876543210Invented9876543210Invented9876543210Invented98",
+    "ShortEnd0123456789A=",
+];
+
+/// A private key, with these around each line.
+fn key(before: &str, after: &str) -> String {
+    let [header, footer] = ["BEGIN", "END"].map(|end| format!("-----{end} RSA PRIVATE KEY-----"));
+    let lines = [&[header.as_str()][..], &KEY_LINES, &[footer.as_str()]].concat();
+    lines.iter().map(|line| format!("{before}{line}{after}")).collect()
+}
+
+fn token(start: &str, length: usize) -> String {
+    format!("{start}{}", &"MadeUp42".repeat(20)[..length])
+}
+
+#[test]
+fn a_private_key_is_masked_by_its_form_behind_any_prefix() {
+    let masker = Masker::new(Path::new("/nowhere"));
+    for (before, after) in [
+        ("", "\n"),
+        ("", "\r\n"),
+        ("./a/server.key:", "\n"),
+        ("+", "\n"),
+        ("-", "\n"),
+        ("  12\t", "\n"),
+        ("", "\\n"),
+        ("\"", "\\n\" +\n"),
+    ] {
+        let text = key(before, after);
+        let expected = KEY_LINES
+            .iter()
+            .fold(text.clone(), |text, line| text.replace(line, "[papr-masked:PRIVATE_KEY]"));
+        assert_eq!(masker.mask(&text), expected);
+    }
+}
+
+#[test]
+fn a_token_is_masked_by_its_form() {
+    let masker = Masker::new(Path::new("/nowhere"));
+    let amazons = format!("AKIA{}", "MADEUP42".repeat(2));
+    for token in [
+        token("sk-proj-", 120),
+        token("npm_", 36),
+        token("ghp_", 36),
+        token("xoxb-1-2-", 40),
+        amazons,
+    ] {
+        for place in ["export A=@\n", "-@", "\"é\\n@\"", "Use @."] {
+            assert_eq!(
+                masker.mask(&place.replace('@', &token)),
+                place.replace('@', "[papr-masked:TOKEN]")
+            );
+        }
+    }
+}
+
+#[test]
+fn code_that_only_speaks_of_keys_and_tokens_is_unchanged() {
+    let masker = Masker::new(Path::new("/nowhere"));
+    for text in [
+        "if (pem.startsWith('-----BEGIN PRIVATE KEY-----')) {\n  decodeThePrivateKeyFromItsTextualRepresentation(body)\n}\nend = '-----END PRIVATE KEY-----'",
+        "-----BEGIN PRIVATE KEY-----\n...\n-----END PRIVATE KEY-----\n0123456789abcdef0123456789abcdef01234567",
+        &key("", "\n").replace("RSA PRIVATE KEY", "CERTIFICATE"),
+        "npm_config_fetch_retry_maxtimeout_in_ms_2 sk-learn-upgrade-for-the-tests-of-version-2 ASIA_PACIFIC_REGIONS",
+        "ghp_xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx AKIAIOSFODNN7EXAMPLE",
+        &token("disk-", 48),
+    ] {
+        assert_eq!(masker.mask(text), text);
+    }
+}
+
+#[test]
+fn the_secrets_of_other_secret_files_are_learnt() {
+    for (name, text, secret) in [
+        (".pgpass", "db:5432:app:me:Zx81-made-up\r\n", "Zx81-made-up"),
+        ("a/.netrc", "machine a\n login me\n password Zx81-made-up\n", "Zx81-made-up"),
+        ("a/.netrc", "machine a login me password hunter2", "password hunter2"),
+        (".npmrc", "//example.com/:_authToken=Zx81-made-up\nfund=false\n", "Zx81-made-up"),
+        (".git-credentials", "https://me:Zx81-made-up@example.com\n", "Zx81-made-up"),
+        ("a/master.key", "0123456789abcdef0123456789abcdef", "0123456789abcdef0123456789abcdef"),
+        ("a/server.key", &key("", "\n"), KEY_LINES[1]),
+    ] {
+        let (folder, masker) = masker("");
+        fs::create_dir(folder.path().join("a")).unwrap();
+        fs::write(folder.path().join(name), text).unwrap();
+        masker.discover();
+        assert!(holds_mask(masker.mask(secret).as_bytes()), "{text}");
+        assert_eq!(masker.mask("app me false"), "app me false");
+    }
+}
+
+#[test]
+fn keys_and_tokens_in_a_stream_are_masked_wherever_it_is_split() {
+    let masker = Masker::new(Path::new("/nowhere"));
+    let text = format!("a {} b\n{}done\n", token("ghp_", 36), key("+", "\n"));
+    for size in 1..80 {
+        let mut held = String::new();
+        let pieces = text.as_bytes().chunks(size);
+        let pieces =
+            pieces.map(|piece| masker.mask_piece(&mut held, str::from_utf8(piece).unwrap()));
+        assert_eq!(pieces.collect::<String>(), masker.mask(&text), "{size}");
+    }
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
 
