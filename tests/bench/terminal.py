@@ -1,7 +1,7 @@
 """Times the terminal chat on a pseudo-terminal: its start, and the CPU to show a long reply.
 
 Give the native programs, not launchers. Linux only. With Codex, run it where only loopback exists:
-unshare -rn sh -c 'ip link set lo up && python3 tests/bench/terminal.py PAPR CODEX'.
+unshare -rnpf --mount-proc sh -c 'ip link set lo up && python3 tests/bench/terminal.py PAPR CODEX'.
 """
 
 from __future__ import annotations

@@ -2,7 +2,7 @@
 
 use std::{
     os::unix::fs::symlink,
-    path::{Path, PathBuf},
+    path::Path,
     process::Command,
     sync::{Mutex, PoisonError},
 };
@@ -17,17 +17,9 @@ static CARGO: Mutex<()> = Mutex::new(());
 /// Has `papr` and the toolchains on its PATH. Cargo keeps to the crates that Papr was built with.
 fn author() -> Papr {
     let program = Path::new(env!("CARGO_BIN_EXE_papr"));
-    let tools = program.ancestors().nth(2).unwrap().join("tools/node_modules/.bin");
-    let path = std::env::var("PATH").unwrap();
-    let path = format!("{}:{}:{path}", program.parent().unwrap().display(), tools.display());
-    let home = |variable: &str, usual: &str| {
-        let usual = std::env::home_dir().unwrap().join(usual);
-        std::env::var_os(variable).map_or(usual, PathBuf::from)
-    };
-    crate::papr()
-        .env("PATH", path)
-        .env("CARGO_HOME", home("CARGO_HOME", ".cargo"))
-        .env("RUSTUP_HOME", home("RUSTUP_HOME", ".rustup"))
+    let (tools, path) = (crate::tools("node_modules/.bin"), std::env::var("PATH").unwrap());
+    crate::with_toolchains(crate::papr())
+        .env("PATH", format!("{}:{tools}:{path}", program.parent().unwrap().display()))
         .env("CARGO_NET_OFFLINE", "true")
 }
 

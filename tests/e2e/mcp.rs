@@ -11,26 +11,14 @@ use std::path::Path;
 
 use papr_test_kit::{Papr, Rpc, Value, json};
 
+use crate::tools;
+
 fn text(path: impl AsRef<Path>) -> String {
     path.as_ref().to_str().unwrap().into()
 }
 
-/// A path in the folder where `./x tools` installs what the tests need.
-fn tools(path: &str) -> String {
-    let path =
-        Path::new(env!("CARGO_BIN_EXE_papr")).ancestors().nth(2).unwrap().join("tools").join(path);
-    assert!(path.exists(), "{} is missing. Run ./x tools", path.display());
-    text(path)
-}
-
 fn script(name: &str) -> String {
-    text(
-        Path::new(env!("CARGO_MANIFEST_DIR"))
-            .join("../../tests/mcp")
-            .join(name)
-            .canonicalize()
-            .unwrap(),
-    )
+    crate::source(&format!("tests/mcp/{name}"))
 }
 
 /// An entry for tests/mcp/scripted.mjs with these quirks, and these further keys.

@@ -13,10 +13,12 @@ use serde_json::{Map, Value, json};
 
 use crate::{Connection, turn, updates::Updates};
 
+/// A folder, and the servers that the editor gave for it.
+type Place = (PathBuf, Map<String, Value>);
+
 pub struct Editor {
     options: Options,
-    /// By folder and the servers that the editor gave.
-    kernels: Mutex<HashMap<(PathBuf, Map<String, Value>), Kernel>>,
+    kernels: Mutex<HashMap<Place, Kernel>>,
     sessions: Mutex<HashMap<String, Kernel>>,
 }
 

@@ -106,7 +106,8 @@ impl Session {
         if output.content.iter().map(size).sum::<usize>() > limit {
             let (id, text) = (crate::random_id(8), output.text());
             output.content.retain(|part| matches!(part, Part::Image { .. }));
-            output.content.insert(0, Part::text(head_and_tail(&text, limit * 2 / 5, &id)));
+            let reader = self.shared.plugins.output_reader();
+            output.content.insert(0, Part::text(head_and_tail(&text, limit * 2 / 5, &id, reader)));
             self.shared.store.push(Write::Output { id, session, text });
         }
         output
@@ -120,7 +121,7 @@ impl Session {
     }
 }
 
-fn head_and_tail(text: &str, each: usize, id: &str) -> String {
+fn head_and_tail(text: &str, each: usize, id: &str, reader: Option<String>) -> String {
     let head = &text[..text.floor_char_boundary(each)];
     let tail = &text[text.ceil_char_boundary(text.len() - each)..];
     // Whole lines, unless they are long.
@@ -129,9 +130,13 @@ fn head_and_tail(text: &str, each: usize, id: &str) -> String {
     let cut = &text[head.len()..text.len() - tail.len()];
     let first = head.matches('\n').count() + 1 + usize::from(cut.starts_with('\n'));
     let last = first + cut.trim_matches('\n').matches('\n').count();
+    let advice = reader.map(|tool| {
+        format!(" To read them, call {tool} with {{\"id\": \"{id}\", \"start_line\": {first}}}")
+    });
     format!(
-        "{head}\n[… lines {first}-{last} ({} bytes) left out. To read them, call read_output with {{\"id\": \"{id}\", \"start_line\": {first}}} …]\n{tail}",
-        cut.len()
+        "{head}\n[… lines {first}-{last} ({} bytes) left out.{} …]\n{tail}",
+        cut.len(),
+        advice.unwrap_or_default()
     )
 }
 
@@ -229,7 +234,7 @@ mod tests {
     #[test]
     fn the_marker_names_the_lines_left_out() {
         let text: String = (1..=100).map(|line| format!("line {line:03}\n")).collect();
-        let short = head_and_tail(&text, 30, "x");
+        let short = head_and_tail(&text, 30, "x", None);
         assert!(short.starts_with("line 001\nline 002\nline 003\n[… lines 4-97 "), "{short}");
         assert!(short.ends_with("…]\nline 098\nline 099\nline 100\n"), "{short}");
     }
@@ -239,7 +244,7 @@ mod tests {
 
         #[test]
         fn any_text_keeps_a_true_head_and_tail(text in "[a\\né漢🙂]{100,200}", each in 4usize..40) {
-            let short = head_and_tail(&text, each, "x");
+            let short = head_and_tail(&text, each, "x", None);
             let (head, rest) = short.split_once("\n[… ").unwrap();
             let tail = rest.split_once(" …]\n").unwrap().1;
             prop_assert!(text.starts_with(head) && text.ends_with(tail));

@@ -33,6 +33,9 @@ pub trait Plugins: Send + Sync {
         arguments: &str,
     ) -> Result<CommandOutput>;
 
+    /// The tool that reads back a result which was cut.
+    fn output_reader(&self) -> Option<String>;
+
     /// Whether any plugin wants this event about these tools, so that an unwanted one is never built.
     fn wants(&self, event: &str, tools: &[&str]) -> bool;
 

@@ -21,6 +21,8 @@ pub struct Manifest {
     pub tool_prefix: Option<String>,
     /// It has commands that are known only at run time.
     pub discover_commands: bool,
+    /// Its tool that takes `id` and `start_line`, and reads back a result that was cut.
+    pub output_reader: Option<String>,
     /// Files and folders of a project from which it would run something, and which therefore need the user's trust.
     pub project_files: Vec<String>,
     pub settings: BTreeMap<String, Setting>,

@@ -303,6 +303,15 @@ impl Plugins for ForCore {
         self.0.masked(output)
     }
 
+    fn output_reader(&self) -> Option<String> {
+        self.0
+            .loaded()
+            .catalog
+            .plugins
+            .iter()
+            .find_map(|plugin| plugin.manifest.output_reader.clone())
+    }
+
     fn wants(&self, event: &str, tools: &[&str]) -> bool {
         !self.0.hooked(event, tools, None).is_empty()
     }

@@ -31,6 +31,7 @@ impl Rights {
             service,
             tool_prefix,
             discover_commands,
+            output_reader: _,
             settings,
             limits,
             hooks,
