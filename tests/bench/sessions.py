@@ -1,4 +1,4 @@
-"""Times resuming a session of 10,000 items among 1,000 sessions, against starting a new one.
+"""Times the first run ever, and resuming a session of 10,000 items among 1,000 against starting a new one.
 
 Usage: sessions.py PAPR. In a window of 200,000 tokens the session has been compacted on its way; in
 one of 2,000,000 every item is sent again.
@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import argparse
 import json
+import statistics
 import tempfile
 from pathlib import Path
 
@@ -39,6 +40,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("papr", type=Path)
     papr = parser.parse_args().papr.resolve()
+    with tempfile.TemporaryDirectory() as folder:
+        firsts = [User(papr, Path(folder, str(number))).start() for number in range(11)]
+        print(f"First run ever: {statistics.median(firsts) * 1e3:.1f} ms")
     for window in (200_000, 2_000_000):
         with tempfile.TemporaryDirectory() as folder:
             user = User(papr, Path(folder))
