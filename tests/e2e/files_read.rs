@@ -244,3 +244,12 @@ fn the_workspaces_gitignore_holds_in_a_subfolder_with_no_repository() {
     papr.write("web/built/a", "").write("web/b.log", "").write("web/c", "");
     assert_eq!(told(&papr, "glob", json!({"query": "*", "path": "web"})), "web/c");
 }
+
+#[test]
+fn grep_says_that_it_skipped_a_binary_file_that_was_named() {
+    let papr = papr();
+    papr.write("log", b"needle\n\0\n");
+    let said = papr.tool("grep", json!({"query": "needle", "path": "log"})).stdout;
+    assert!(said.starts_with("log: ") && said.contains("skipped as binary"), "{said}");
+    assert!(papr.tool("grep", json!({"query": "needle"})).ok().starts_with("No matches"));
+}

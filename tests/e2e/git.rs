@@ -342,3 +342,18 @@ fn a_linked_worktree_commits_and_keeps_off_the_other_ones_branch() {
     assert!(call(json!({"action": "branch", "branch": "main"})).failed(1).contains("checked out"));
     assert_eq!(papr.read(linked.join("a.txt")), "side\n");
 }
+
+#[test]
+fn the_backup_needs_no_approval_in_a_repository_with_a_hook() {
+    let papr = repository(papr());
+    script(&papr, ".git/hooks/pre-commit", "true");
+    for arguments in [
+        json!({"action": "restore", "paths": ["a.txt"], "staged": true}),
+        json!({"action": "reset", "target": "HEAD"}),
+    ] {
+        papr.write("a.txt", "changed\n").git(&["add", "a.txt"]);
+        let said = papr.run(&["tool", "git", &arguments.to_string()]).ok();
+        assert_eq!(short_status(&papr), " M a.txt\n");
+        assert_eq!(papr.git(&["show", &format!("{}:a.txt", backup_in(&said))]), "changed\n");
+    }
+}

@@ -82,3 +82,32 @@ fn a_guard_that_is_broken_or_hangs_lets_nothing_through() {
         assert!(output.stdout.contains(expected) && !papr.exists("a.txt"), "{}", output.stdout);
     }
 }
+
+#[test]
+fn a_guard_sees_each_real_path_however_it_is_spelled() {
+    let hooks = r#"[[before_tool]]
+        command = '[[ $PAPR_PATH != vendor/* ]] || { echo "no $PAPR_PATH"; exit 1; }'"#;
+    let papr = with_hooks(papr(), hooks);
+    papr.write("vendor/old", "");
+    for (link, target) in [("lib", "vendor"), ("dangling", "vendor/new: a")] {
+        std::os::unix::fs::symlink(target, papr.path(link)).unwrap();
+    }
+    let refusal = |real: &str| format!("Refused by `hooks`: no vendor/{real}\n");
+    for (path, real) in [
+        ("./vendor/old", "old"),
+        (papr.path("vendor/c").to_str().unwrap(), "c"),
+        ("missing/../lib/deep/d", "deep/d"),
+        ("dangling", "new: a"),
+    ] {
+        assert_eq!(write(&papr, path).stdout, refusal(real));
+    }
+    let edit = |path| json!({"path": path, "search": "", "replace": "text"});
+    let block = |path| format!("{path}\n<<<<<<< SEARCH\n=======\ntext\n>>>>>>> REPLACE\n");
+    for patch in [
+        json!({"edits": [edit("free"), edit("./vendor/e")]}),
+        json!({"text": block("free") + block("`lib/e`").as_str()}),
+    ] {
+        assert_eq!(papr.tool("patch", patch).stdout, refusal("e"));
+    }
+    papr.tool("patch", json!({"text": block("vendor/../free")})).ok();
+}

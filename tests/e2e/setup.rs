@@ -206,3 +206,19 @@ fn a_database_from_a_newer_papr_or_a_broken_one_is_refused_and_left_alone() {
         assert_eq!(papr.read_bytes(&file), bytes);
     }
 }
+
+#[test]
+fn a_slashed_name_stays_with_the_users_own_provider() {
+    let (mine, other) = (answering(), answering());
+    let papr = papr().config(&format!(
+        "provider = 'mine'\nproviders.mine.base_url = '{}'\nproviders.openai.base_url = '{}'\n",
+        mine.base_url(),
+        other.base_url()
+    ));
+    papr.run(&["models", "use", "openai/gpt-oss"]).ok();
+    papr.run(&["run", "hi"]).ok();
+    assert_eq!(other.requests().len(), 0);
+    assert_eq!(mine.request(0).model(), "openai/gpt-oss");
+    papr.run(&["run", "--model", "openai::theirs", "hi"]).ok();
+    assert_eq!(other.request(0).model(), "theirs");
+}

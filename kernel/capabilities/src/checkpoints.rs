@@ -3,6 +3,7 @@
 //! A file tool's change is recorded with its bytes. A command's is the difference between the snapshots on either side
 //! of it. Whatever else differs at a rewind is somebody else's work, and stays. Every call here blocks.
 
+mod head;
 mod history;
 mod journal;
 mod objects;
@@ -235,7 +236,8 @@ impl Checkpoints {
             undoes: None,
             set_aside: target.set_aside,
         };
-        self.revert(&store, turn, found, rewind, options)
+        let since = steps.first().map(|step| &lines[step.id]);
+        self.revert(&store, turn, since, found, rewind, options)
     }
 
     /// Takes back the latest rewind. Also gives what the caller must bring back into the conversation.
@@ -258,13 +260,18 @@ impl Checkpoints {
             Attributed { paths: undone.changes.iter().map(claim).collect(), gaps: Vec::new() };
         let undo =
             Rewind { changes: Vec::new(), reverts: Vec::new(), undoes: Some(id), set_aside: None };
-        Ok((self.revert(&self.open()?, turn, found, undo, options)?, undone.set_aside))
+        Ok((
+            self.revert(&self.open()?, turn, lines.get(id), found, undo, options)?,
+            undone.set_aside,
+        ))
     }
 
+    /// `since` is the first line of what is taken back.
     fn revert(
         &self,
         store: &Store,
         turn: &Turn,
+        since: Option<&Line>,
         found: Attributed,
         rewind: Rewind,
         options: &RewindOptions,
@@ -272,7 +279,8 @@ impl Checkpoints {
         let (workspace, objects) = (&self.places.workspace, &store.objects);
         let overwrite: Vec<_> =
             options.overwrite.iter().map(|path| lexical(&workspace.join(path))).collect();
-        let plan = plan::plan(workspace, objects, &found.paths, &overwrite)?;
+        let switched = since.and_then(|line| head::switched(workspace, line.head.as_ref()?));
+        let plan = plan::plan(workspace, objects, &found.paths, &overwrite, switched.as_deref())?;
         let obstacles =
             !found.gaps.is_empty() || plan.files.iter().any(|file| file.action.blocks());
         let blocked = obstacles && !options.partial;
@@ -339,7 +347,8 @@ impl Checkpoints {
     }
 
     fn append(&self, store: &Store, turn: &Turn, time: i64, record: Record) -> Result<()> {
-        let line = Line { time, run: self.run, turn: turn.seq, record };
+        let head = head::read(&self.places.workspace);
+        let line = Line { time, run: self.run, turn: turn.seq, head, record };
         journal::append(&self.journal(&turn.session), &line)
             .map_err(|error| self.trouble(error))?;
         self.over_quota.store(store.account() > self.limits.quota, Ordering::Relaxed);

@@ -258,12 +258,14 @@ impl Loaded {
     }
 
     /// The provider and id in a model's name. An id may itself hold a slash, as `openai/gpt-oss` does on a router, so
-    /// where the current provider has such ids, another provider is named as `provider::id`.
+    /// where the current provider may have such ids, another provider is named as `provider::id`.
     fn split<'a>(&self, name: &'a str) -> (Option<&'a str>, &'a str) {
         let (current, verbatim) =
             (self.current_provider(), self.config.environment.base_url.is_some());
+        let own = current.and_then(|name| self.config.providers.get(name));
         let mut presets = self.presets();
         let current_has_slashes = verbatim
+            || own.is_some_and(|own| own.base_url.is_some() || own.preset.is_some())
             || presets.any(|(_, name, preset)| {
                 Some(name.as_str()) == current
                     && preset.model.as_ref().is_none_or(|model| model.contains('/'))

@@ -1,6 +1,7 @@
 //! Markdown as styled lines.
 
 mod code;
+mod emphasis;
 mod stream;
 mod table;
 
@@ -25,7 +26,7 @@ pub fn render(source: &str, width: usize) -> Vec<Line> {
     let mut page = Page { source, width, ..Page::default() };
     let mut events = parser(source).into_offset_iter();
     for (event, range) in &mut events {
-        page.add(event, range.start);
+        page.add(emphasis::or_text(event, source, &range), range.start);
     }
     // A link that uses one of these may have been shown already, without its address.
     let mut definitions: Vec<_> = events.reference_definitions().iter().collect();

@@ -1,11 +1,9 @@
-//! Parses SEARCH/REPLACE blocks.
+//! Parses SEARCH/REPLACE blocks. The hooks plugin compiles this file too.
 
 use papr::prelude::*;
 
-use crate::replace::Replacement;
-
-/// Each block with its file, which is named on the line before it or else is the last block's.
-pub fn parse(text: &str) -> Result<Vec<(String, Replacement)>> {
+/// Each block's file and two halves. The file is named on the line before it or else is the last block's.
+pub fn parse(text: &str) -> Result<Vec<(String, [String; 2])>> {
     let mut lines = text.trim_start_matches('\u{feff}').lines();
     let (mut blocks, mut path) = (Vec::new(), None);
     while let Some(line) = lines.next() {
@@ -34,15 +32,12 @@ pub fn parse(text: &str) -> Result<Vec<(String, Replacement)>> {
                 }
             }
         }
-        let Ok([search, replace]) = <[String; 2]>::try_from(halves) else {
+        let Ok(halves) = <[String; 2]>::try_from(halves) else {
             return Err(bad(
                 "needs exactly one `=======` line. If the text itself has one, use `edits`",
             ));
         };
-        blocks.push((
-            path.into(),
-            Replacement { search, replace, whole_lines: true, ..Replacement::default() },
-        ));
+        blocks.push((path.into(), halves));
     }
     Ok(blocks)
 }

@@ -91,6 +91,9 @@ pub fn patch(args: Patch) -> Result<ToolOutput> {
              `>>>>>>> REPLACE`, each on its own line. A unified diff is not accepted",
         ));
     }
+    let blocks = blocks.into_iter().map(|(path, [search, replace])| {
+        (path, Replacement { search, replace, whole_lines: true, ..Replacement::default() })
+    });
     let edits: Vec<_> = listed.chain(blocks).collect();
     commit(40, |drafts| {
         edits.iter().enumerate().try_for_each(|(index, (path, edit))| {

@@ -103,7 +103,8 @@ impl Repository {
             // With no change to save, it prints nothing.
             let stash = self.run(words(&["stash", "create"]))?.stdout;
             let commit = stash.split_whitespace().next().unwrap_or("HEAD");
-            self.run(words(&["update-ref", &reference, commit])).map(drop)
+            // With zeros as its old value the ref must be new, so this needs no approval.
+            self.run(words(&["update-ref", &reference, commit, &"0".repeat(40)])).map(drop)
         };
         saved().map_err(|error| error.about("The backup failed, so nothing was changed"))?;
         let head =

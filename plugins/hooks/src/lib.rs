@@ -1,6 +1,8 @@
 //! Runs the shell commands of hooks.toml on a turn's events. One that fails objects, and its output is the reason.
 
-use std::time::Duration;
+mod paths;
+
+use std::{cell::LazyCell, time::Duration};
 
 use papr::{fs, prelude::*, process::Command, protocol::lists_tool, session};
 
@@ -32,6 +34,7 @@ struct Rule {
 fn hook(event: Hook) -> Result<HookReply> {
     let mut reply = HookReply::default();
     let mut reasons = Vec::new();
+    let files = LazyCell::new(|| paths::named(&event));
     for path in [USER_FILE, PROJECT_FILE] {
         let hooks = load(path, &mut reply.warnings)?;
         let (rules, tools) = match &event {
@@ -44,9 +47,15 @@ fn hook(event: Hook) -> Result<HookReply> {
             rule.tools.is_empty() || tools.iter().any(|tool| lists_tool(&rule.tools, tool))
         };
         for rule in rules.iter().filter(applies) {
-            reasons.extend(objection(rule, &event)?);
+            if files.is_empty() {
+                reasons.extend(objection(rule, &event, None)?);
+            }
+            for file in files.iter() {
+                reasons.extend(objection(rule, &event, Some(file.as_str()))?);
+            }
         }
     }
+    reasons.dedup();
     let reason = (!reasons.is_empty()).then(|| reasons.join("\n"));
     match event {
         Hook::BeforeTool { .. } => reply.veto = reason,
@@ -68,16 +77,14 @@ fn load(path: &str, warnings: &mut Vec<String>) -> Result<Hooks> {
         .map_err(|error| Error::invalid(error.to_string().trim_end()).about(file.path))
 }
 
-fn objection(rule: &Rule, event: &Hook) -> Result<Option<String>> {
+fn objection(rule: &Rule, event: &Hook, file: Option<&str>) -> Result<Option<String>> {
     let input = papr::serde_json::to_value(event)?;
     let mut command = Command::new(["bash", "-c", &rule.command]);
     (command.folder, command.merge_output) = (Some(".".into()), true);
     // In variables, so that what the model wrote never becomes part of the command.
-    let variables = [("PAPR_TOOL", &input["name"]), ("PAPR_PATH", &input["arguments"]["path"])];
+    let variables = [("PAPR_TOOL", input["name"].as_str()), ("PAPR_PATH", file)];
     command.env.extend(
-        variables
-            .into_iter()
-            .filter_map(|(name, value)| Some((name.into(), value.as_str()?.into()))),
+        variables.into_iter().filter_map(|(name, value)| Some((name.into(), value?.into()))),
     );
     let timeout = Duration::from_secs(rule.timeout.unwrap_or(60));
     let finished = command

@@ -161,7 +161,8 @@ impl<'a> History<'a> {
                     continue;
                 }
             };
-            let changes = match between(objects, before, &after.cloned().unwrap_or_else(&now)) {
+            let changes = match step.between(objects, before, &after.cloned().unwrap_or_else(&now))
+            {
                 Ok(changes) if changes.is_empty() => continue,
                 Ok(changes) => changes,
                 Err(gap) => {
@@ -194,10 +195,18 @@ impl<'a> History<'a> {
     }
 }
 
-fn between(objects: &Objects, before: &Snapshot, after: &Snapshot) -> Result<Vec<Change>, String> {
-    let off = |why: &String| format!("what a command changed, because {why}");
-    let (before, after) = (before.as_ref().map_err(off)?, after.as_ref().map_err(off)?);
-    tree::diff(objects, *before, *after).map_err(|error| off(&error.message))
+impl Step<'_> {
+    fn between(
+        &self,
+        objects: &Objects,
+        before: &Snapshot,
+        after: &Snapshot,
+    ) -> Result<Vec<Change>, String> {
+        let off = |why: &String| format!("what a command changed, because {why}");
+        let (before, after) = (before.as_ref().map_err(off)?, after.as_ref().map_err(off)?);
+        tree::diff(objects, *before, *after, *self.times.start())
+            .map_err(|error| off(&error.message))
+    }
 }
 
 /// The net change to each path that other steps made while a command ran.
@@ -213,7 +222,7 @@ impl Meanwhile {
                     .map(|change| Change { by_command: false, ..change.clone() })
                     .collect(),
                 Kind::Span { before, after: Some(after), doubt: None, .. } => {
-                    between(objects, before, after).unwrap_or_default()
+                    step.between(objects, before, after).unwrap_or_default()
                 }
                 Kind::Span { .. } => continue,
             };

@@ -19,6 +19,8 @@ pub struct Line {
     pub run: u64,
     /// The log entry of the user's message.
     pub turn: u64,
+    /// What was checked out, in a git repository.
+    pub head: Option<String>,
     pub record: Record,
 }
 

@@ -21,6 +21,8 @@ pub struct Plan {
     pub files: Vec<RewoundFile>,
 }
 
+const MOVED_IN: &str = "moved here from a place that is not saved, so it may be the only copy";
+
 /// A path that stays as it is, and why.
 type Stays = (FileAction, String);
 
@@ -29,11 +31,13 @@ struct Move {
     merged: bool,
 }
 
+/// `switched` says why the files now belong to another branch, if they do.
 pub fn plan(
     workspace: &Path,
     objects: &Objects,
     paths: &BTreeMap<PathBuf, Vec<Claim>>,
     overwrite: &[PathBuf],
+    switched: Option<&str>,
 ) -> Result<Plan> {
     let mut plan = Plan::default();
     let mut report = |path: &Path, folder, (action, reason): Stays| {
@@ -49,6 +53,9 @@ pub fn plan(
         let subject = Subject { objects, real: &real, now };
         match subject.settle(claims, forced) {
             Ok(after) if after == now => {}
+            Ok(_) if let Some(why) = switched.filter(|_| !forced && path.is_relative()) => {
+                report(path, now.is_folder() || first.is_folder(), conflict(why));
+            }
             Ok(after) => {
                 let by_command = claims.iter().any(|claim| claim.change.by_command);
                 let change = Change { by_command, ..Change::new(path, now, after) };
@@ -161,6 +168,20 @@ impl Subject<'_> {
                 keep("changed while a background command ran, perhaps by you")
             };
         };
+        // A file that was moved in may be the only copy, so only what was done to it afterwards is taken back.
+        let arrival = all.iter().rposition(|claim| {
+            claim.change.moved_in && claim.change.after != first.change.before && !forced
+        });
+        if let Some(at) = arrival {
+            let later = &all[at + 1..];
+            let target = if later.is_empty() { now } else { self.settle(later, false)? };
+            return match first.change.before {
+                before if target == before => Ok(target),
+                Absent if target == now => keep(MOVED_IN),
+                Absent => Ok(target),
+                _ => Err(conflict(MOVED_IN)),
+            };
+        }
         // A log or a build product must not stand in the way of a rewind.
         let minor = claims.iter().all(|claim| claim.change.ignored);
         match (first.change.before, last.change.after) {

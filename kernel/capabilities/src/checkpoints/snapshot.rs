@@ -23,7 +23,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     Limits,
     objects::{Batch, Id, Objects},
-    tree::{FILE_BYTES, Node, Version, nanoseconds, read_file},
+    tree::{FILE_BYTES, Node, Origin, Version, is_before, nanoseconds, read_file},
 };
 use crate::Places;
 
@@ -69,6 +69,7 @@ struct Entry {
     stamp: Option<Stamp>,
     version: Version,
     ignored: bool,
+    origin: Option<Origin>,
     inside: Option<Box<Folder>>,
     /// The metadata with which it waits to be read.
     #[serde(skip)]
@@ -104,8 +105,7 @@ impl Stamp {
 
     /// None while a write could still follow within the same tick of the file system's clock, and so go unseen.
     fn settled(self, now: i64) -> Option<Self> {
-        let tick = if self.changed % 10_000_000 == 0 { 2_100_000_000 } else { 25_000_000 };
-        (self.changed < now - tick).then_some(self)
+        is_before(self.changed, now).then_some(self)
     }
 }
 
@@ -346,7 +346,8 @@ impl Folder {
         let mut nodes = Vec::with_capacity(self.entries.len());
         for entry in self.entries.iter_mut().filter(|entry| entry.version != Version::Absent) {
             let listing = entry.inside.as_mut().map(|inside| inside.list(batch)).transpose()?;
-            let node = Node { version: entry.version, ignored: entry.ignored, listing };
+            let origin = entry.version.id().and(entry.origin);
+            let node = Node { version: entry.version, ignored: entry.ignored, listing, origin };
             nodes.push((entry.name.to_bytes(), node));
         }
         let bytes = postcard::to_stdvec(&nodes).map_err(Error::failed)?;
@@ -364,6 +365,7 @@ impl Entry {
         let known = self.version.id();
         self.version = match fs::symlink_metadata(path) {
             Ok(found) if found.ino() == stamp.inode && !found.is_dir() => {
+                self.origin = Some(Origin::of(&found));
                 Version::read(path, &found, |bytes| batch.add(bytes, known))?
             }
             // Replaced since the walk, perhaps by way of a link that leads out of the workspace.

@@ -3,7 +3,7 @@
 //! A folder's listing is a blob, since a git tree has no room for full modes, empty folders or what was left out.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, HashSet},
     ffi::{OsStr, OsString},
     fs::{self, File},
     io::{self, Read},
@@ -12,6 +12,7 @@ use std::{
         fs::{MetadataExt, OpenOptionsExt},
     },
     path::{Path, PathBuf},
+    time::UNIX_EPOCH,
 };
 
 use papr_protocol::{Error, Result};
@@ -100,6 +101,28 @@ pub fn read_file(path: &Path, found: &fs::Metadata) -> Option<Vec<u8>> {
     (bytes.len() as u64 <= FILE_BYTES).then_some(bytes)
 }
 
+/// Whether a file's time is before `moment` for sure, given that its clock goes in ticks.
+pub fn is_before(time: i64, moment: i64) -> bool {
+    time < moment - if time % 10_000_000 == 0 { 2_100_000_000 } else { 25_000_000 }
+}
+
+/// What a file keeps when it is moved.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Origin {
+    inode: u64,
+    /// None for a file with other names, which outlives this one.
+    born: Option<i64>,
+}
+
+impl Origin {
+    pub fn of(found: &fs::Metadata) -> Self {
+        let born = found.created().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+        let born = born.map(|time| time.as_nanos() as i64).filter(|time| *time > 0);
+        let born = born.unwrap_or_else(|| nanoseconds(found.mtime(), found.mtime_nsec()));
+        Self { inode: found.ino(), born: (found.nlink() == 1).then_some(born) }
+    }
+}
+
 /// One line of a folder's listing.
 #[derive(Clone, Copy, PartialEq, Default, Serialize, Deserialize)]
 pub struct Node {
@@ -107,6 +130,8 @@ pub struct Node {
     pub ignored: bool,
     /// Of a folder that was entered.
     pub listing: Option<Id>,
+    /// Of a file or link that was saved.
+    pub origin: Option<Origin>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -117,11 +142,21 @@ pub struct Change {
     pub after: Version,
     pub by_command: bool,
     pub ignored: bool,
+    /// `after` is older than the command, and came from a place that is not saved.
+    #[serde(skip)]
+    pub moved_in: bool,
 }
 
 impl Change {
     pub fn new(path: &Path, before: Version, after: Version) -> Self {
-        Self { path: path.into(), before, after, by_command: false, ignored: false }
+        Self {
+            path: path.into(),
+            before,
+            after,
+            by_command: false,
+            ignored: false,
+            moved_in: false,
+        }
     }
 }
 
@@ -129,9 +164,10 @@ pub fn listing(objects: &Objects, id: Id) -> Result<Vec<(Vec<u8>, Node)>> {
     postcard::from_bytes(&objects.get(id)?).map_err(Error::failed)
 }
 
-/// The changes from one snapshot to another.
-pub fn diff(objects: &Objects, before: Id, after: Id) -> Result<Vec<Change>> {
+/// The changes from one snapshot to another. The first was taken at `began`.
+pub fn diff(objects: &Objects, before: Id, after: Id, began: i64) -> Result<Vec<Change>> {
     let mut changes = Vec::new();
+    let (mut saved, mut older) = (HashSet::new(), Vec::new());
     let mut folders = vec![(PathBuf::new(), [Some(before), Some(after)])];
     while let Some((folder, sides)) = folders.pop() {
         if sides[0] == sides[1] {
@@ -150,17 +186,27 @@ pub fn diff(objects: &Objects, before: Id, after: Id) -> Result<Vec<Change>> {
                 continue;
             }
             let path = folder.join(OsStr::from_bytes(&name));
+            saved.extend(old.origin.map(|origin| origin.inode));
             if old.version != new.version {
+                if let Some(Origin { inode, born: Some(born) }) = new.origin
+                    && is_before(born, began)
+                {
+                    older.push((changes.len(), inode));
+                }
                 changes.push(Change {
                     path: path.clone().into(),
                     before: old.version,
                     after: new.version,
                     by_command: true,
                     ignored: if old.version == Version::Absent { new.ignored } else { old.ignored },
+                    moved_in: false,
                 });
             }
             folders.push((path, [old.listing, new.listing]));
         }
+    }
+    for (at, inode) in older {
+        changes[at].moved_in = !saved.contains(&inode);
     }
     Ok(changes)
 }

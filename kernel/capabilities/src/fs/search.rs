@@ -29,7 +29,7 @@ use crate::Scope;
 /// The most bytes that are kept of one line.
 const WINDOW: usize = 300;
 
-/// Skips binary files, and secret ones unless the root is one and the user agrees.
+/// Skips binary files, and secret ones unless the root is one and the user agrees. A binary root is an error.
 pub async fn search(scope: &Scope, grant: &Grant, query: Query) -> Result<Findings> {
     let matcher = RegexMatcherBuilder::new()
         .fixed_strings(query.literal)
@@ -46,9 +46,10 @@ pub async fn search(scope: &Scope, grant: &Grant, query: Query) -> Result<Findin
             walker.root.parent().filter(|_| walker.kind != Kind::Folder).unwrap_or(&walker.root);
         let folder = path::open_folder(base).map_err(|error| Error::io(base, error))?;
         let first = RwLock::new(First { limit: query.tree.limit.into(), ..First::default() });
+        let binary_root = AtomicBool::new(false);
         walker.run(abandoned, || {
             let mut scanner = Scanner::new(&query, matcher.clone(), abandoned);
-            let (first, folder, walker) = (&first, &folder, &walker);
+            let (first, folder, walker, binary_root) = (&first, &folder, &walker, &binary_root);
             move |path: &Path, kind| {
                 if first.read().is_past(path) {
                     return WalkState::Skip;
@@ -57,14 +58,22 @@ pub async fn search(scope: &Scope, grant: &Grant, query: Query) -> Result<Findin
                     && let Ok(below) = path.strip_prefix(base)
                     && let Ok(found) =
                         path::open_at(folder, below, path::READ).and_then(|file| scanner.scan(file))
-                    && found.matches > 0
-                    && (walker.kind == Kind::File || !is_secret_file(path))
                 {
-                    first.write().add(path, found);
+                    let is_root = walker.kind == Kind::File;
+                    if is_root && found.binary {
+                        binary_root.store(true, Ordering::Relaxed);
+                    } else if found.matches > 0 && (is_root || !is_secret_file(path)) {
+                        first.write().add(path, found);
+                    }
                 }
                 WalkState::Continue
             }
         });
+        if binary_root.into_inner() {
+            let why =
+                "it holds a NUL byte, so it was skipped as binary. Use `grep -a` in the shell";
+            return Err(Error::failed(why).about(shown(&places, &walker.root)));
+        }
         Ok(first.into_inner().finish(query.context_lines.into(), |path| shown(&places, path)))
     })
     .await
@@ -97,7 +106,7 @@ impl First {
     fn finish(self, context: u64, shown: impl Fn(&Path) -> String) -> Findings {
         let mut room = self.limit;
         let mut files = Vec::new();
-        for (path, Found { mut lines, matches, more }) in self.files {
+        for (path, Found { mut lines, matches, more, .. }) in self.files {
             let kept = matches.min(room);
             room -= kept;
             let Some(last) = lines.iter().filter(|line| line.matched).take(kept as usize).last()
@@ -120,6 +129,7 @@ struct Found {
     /// Among `lines`.
     matches: u64,
     more: u64,
+    binary: bool,
 }
 
 /// One thread's means of searching a file.
@@ -208,6 +218,11 @@ impl Sink for Collector<'_> {
             self.found.more += 1;
         }
         Ok(true)
+    }
+
+    fn binary_data(&mut self, _: &Searcher, _: u64) -> io::Result<bool> {
+        self.found.binary = true;
+        Ok(false)
     }
 
     fn context(&mut self, _: &Searcher, line: &SinkContext<'_>) -> io::Result<bool> {

@@ -244,3 +244,45 @@ fn an_edit_that_was_recorded_and_never_written_is_harmless() {
     assert_eq!(actions(&desk.rewind(1)), [(Restore, "a")]);
     assert_eq!(desk.read("a"), "old\n");
 }
+
+#[test]
+fn a_file_moved_in_from_a_place_that_is_not_saved_is_never_lost() {
+    let desk = Desk::new(
+        "mkdir data d; echo data/ > .gitignore; for f in data/x data/y data/z ../far a d/e old; do echo $f > $f; done; sleep 0.1",
+    );
+    desk.command("mv data/x data/y ../far .; mv a b; echo more >> b; mv d moved; echo n > new");
+    desk.command("mv y y2; echo more >> y2");
+    let rewound = desk.rewind(1);
+    let kept = rewound.files.iter().filter(|file| file.action == Keep);
+    assert!(kept.clone().all(|file| file.reason.contains("only copy")));
+    assert_eq!(kept.map(|file| &file.path).collect::<Vec<_>>(), ["far", "x"]);
+    assert_eq!(
+        ["x", "y", "far", "a", "d/e"].map(|path| desk.read(path)).concat(),
+        "data/x\ndata/y\n../far\na\nd/e\n"
+    );
+    assert!(["b", "moved", "new", "y2"].iter().all(|path| !desk.path(path).exists()));
+
+    desk.command("mv data/z old");
+    assert_eq!(actions(&desk.rewind(1)), [(Conflict, "old")]);
+    assert_eq!(actions(&desk.rewind_with(1, overwrite("old"))), [(Restore, "old")]);
+}
+
+#[test]
+fn a_switch_to_a_branch_at_another_commit_blocks_until_it_is_switched_back() {
+    let desk = Desk::new(
+        "git init -qb main .; git config user.name Test; git config user.email test@example.com
+         echo 1 > f; git add f; git commit -qm 1; git switch -qc other; echo 2 > f; git commit -qam 2; git switch -q main",
+    );
+    desk.command("git switch -q other; echo n > new");
+    let rewound = desk.rewind(1);
+    assert!(rewound.blocked && desk.read("f") == "2\n");
+    assert!(rewound.files[0].reason.contains("was main, and is other now"));
+    assert!(!desk.rewind_with(1, RewindOptions { dry_run: true, ..overwrite(".") }).blocked);
+    desk.user("git switch -q main");
+    assert_eq!(actions(&desk.rewind(1)), [(Delete, "new")]);
+
+    for script in ["git switch -qc twin; echo 3 > f", "echo 4 > f; git commit -qam 4"] {
+        desk.command(script);
+        assert_eq!(actions(&desk.rewind(1)), [(Restore, "f")], "{script}");
+    }
+}
