@@ -98,6 +98,18 @@ build() {
   cargo build --release --locked --bin papr
 }
 
+# The window loads these when it starts. Building it needs none of them.
+set_up_desktop() {
+  set_up_build
+  [ "$(uname)" = Linux ] || return 0
+  local name checks=()
+  for name in libGL:libgl1 libEGL:libegl1 libX11-xcb:libx11-xcb1 libXcursor:libxcursor1 libXi:libxi6 \
+    libxkbcommon-x11:libxkbcommon-x11-0 libfontconfig:libfontconfig1; do
+    compgen -G "/usr/lib*/${name%:*}.so.*" >/dev/null || checks+=("/usr/lib/*/${name%:*}.so.*:${name#*:}")
+  done
+  packages "${checks[@]}"
+}
+
 # The plugins and the SDK. Their unit tests run natively, apart from the programs so that features are not mixed.
 guests=(--package 'papr-plugin-*' --package papr-sdk)
 
@@ -108,6 +120,12 @@ case $command in
   run)
     build
     exec "$target/release/papr" "$@"
+    ;;
+  desktop)
+    set_up_desktop
+    [ -x "$target/release/papr-desktop" ] || say "the first build takes some minutes"
+    cargo build --release --locked --package papr-desktop
+    exec "$target/release/papr-desktop" "$@"
     ;;
   install)
     build
@@ -121,6 +139,7 @@ case $command in
     set_up_tests
     cargo test --locked "${guests[@]}" -- "$@"
     cargo test --locked --no-fail-fast -- "$@"
+    cargo test --locked --package papr-desktop -- "$@"
     ;;
   bench)
     set_up_tests
@@ -142,6 +161,7 @@ case $command in
     cargo fmt --all --check
     cargo clippy --locked --all-targets -- -D warnings
     cargo clippy --locked --all-targets "${guests[@]}" -- -D warnings
+    cargo clippy --locked --all-targets --package papr-desktop -- -D warnings
     cd "$root"
     shellcheck x .ci/run
     oxlint --deny-warnings plugins sdk tests
@@ -156,6 +176,7 @@ case $command in
 Usage: ./x COMMAND
 
   run [ARGS]        build papr and run it here
+  desktop [FOLDER]  build the desktop and open it
   build             build target/release/papr
   install [FOLDER]  build papr and copy it to ~/.local/bin, or to FOLDER
   test [FILTER]     run the tests

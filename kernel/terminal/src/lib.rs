@@ -1,4 +1,4 @@
-//! The terminal chat, and the wording that it shares with the headless commands.
+//! The terminal chat, and the wording that it shares with the headless commands and the desktop.
 
 pub mod attach;
 mod chat;
@@ -14,3 +14,5 @@ mod transcript;
 pub mod words;
 
 pub use chat::{End, Start, chat};
+pub use dialog::best;
+pub use markdown::extension;

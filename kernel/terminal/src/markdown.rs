@@ -5,6 +5,7 @@ mod emphasis;
 mod stream;
 mod table;
 
+pub use code::extension;
 use pulldown_cmark::{CodeBlockKind, Event, HeadingLevel, Options, Parser, Tag, TagEnd};
 pub use stream::Stream;
 

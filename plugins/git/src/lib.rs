@@ -1,6 +1,7 @@
 //! The `git` tool, and the commit after each turn.
 
 mod change;
+mod methods;
 mod show;
 
 use change::Repository;
@@ -116,4 +117,12 @@ fn commit_all(prompt: &str) -> Result<Option<String>> {
     repository.commit(format!("papr: {subject}")).map(Some)
 }
 
-papr::export!(Plugin::new().tool(Tool::new("git", git)).hook(commit_turn));
+papr::export!(
+    Plugin::new()
+        .tool(Tool::new("git", git))
+        .hook(commit_turn)
+        .method("status", methods::status)
+        .method("diff", methods::diff)
+        .method("log", methods::log)
+        .method("branches", methods::branches)
+);

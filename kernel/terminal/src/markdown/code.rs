@@ -25,17 +25,7 @@ impl Code {
         let name = info.trim().split([' ', ',', ':']).next().unwrap_or_default().to_lowercase();
         let extension = match name.as_str() {
             "diff" | "patch" => return Self::Diff,
-            "rust" => "rs",
-            "python" | "python3" => "py",
-            "javascript" | "jsx" | "mjs" => "js",
-            "typescript" => "ts",
-            "shell" | "zsh" => "sh",
-            "golang" => "go",
-            "csharp" | "c#" => "cs",
-            "kotlin" => "kt",
-            "haskell" => "hs",
-            "jsonc" | "jsonl" => "json",
-            other => other,
+            name => extension(name),
         };
         let rules =
             SPARE.lock().remove(extension).or_else(|| synoptic::from_extension(extension, 4));
@@ -77,6 +67,23 @@ impl Drop for Code {
                 std::mem::replace(rules.as_mut(), Highlighter::new(4)),
             );
         }
+    }
+}
+
+/// The extension under which a language's rules are kept, from its name in lower case.
+pub fn extension(name: &str) -> &str {
+    match name {
+        "rust" => "rs",
+        "python" | "python3" => "py",
+        "javascript" | "jsx" | "mjs" => "js",
+        "typescript" => "ts",
+        "shell" | "zsh" => "sh",
+        "golang" => "go",
+        "csharp" | "c#" => "cs",
+        "kotlin" => "kt",
+        "haskell" => "hs",
+        "jsonc" | "jsonl" => "json",
+        other => other,
     }
 }
 
