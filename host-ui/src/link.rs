@@ -164,6 +164,7 @@ impl<T> Task<T> {
 pub struct Fetched<T> {
     task: Task<T>,
     latest: Option<Result<T>>,
+    is_new: bool,
 }
 
 impl<T> Default for Fetched<T> {
@@ -174,7 +175,7 @@ impl<T> Default for Fetched<T> {
 
 impl<T> From<Task<T>> for Fetched<T> {
     fn from(task: Task<T>) -> Self {
-        Self { task, latest: None }
+        Self { task, latest: None, is_new: false }
     }
 }
 
@@ -183,9 +184,10 @@ impl<T> Fetched<T> {
         self.task = task;
     }
 
-    /// Tells whether a new result has come.
+    /// Tells whether a result has come since this was last called.
     pub fn poll(&mut self) -> bool {
-        self.task.take().map(|result| self.latest = Some(result)).is_some()
+        self.result();
+        std::mem::take(&mut self.is_new)
     }
 
     pub fn is_running(&self) -> bool {
@@ -193,7 +195,9 @@ impl<T> Fetched<T> {
     }
 
     pub fn result(&mut self) -> Option<&mut Result<T>> {
-        self.poll();
+        if let Some(result) = self.task.take() {
+            (self.latest, self.is_new) = (Some(result), true);
+        }
         self.latest.as_mut()
     }
 
