@@ -331,3 +331,9 @@ fn what_the_sandbox_blocks_is_listed_as_a_denial() {
     let said = papr.run(&["run", "--yes", "--fail-on-denial", "go"]).failed(3);
     assert!(said.contains(&format!("--allow 'write:{}/made'", papr.home().display())), "{said}");
 }
+
+#[test]
+fn a_tool_called_alone_prints_its_output_once() {
+    let output = papr().tool("bash", json!({"command": "echo once; sleep 0.2"}));
+    assert_eq!((output.ok().as_str(), output.stderr.as_str()), ("once\n", ""));
+}

@@ -26,7 +26,8 @@ pub async fn tool(kernel: &Kernel, tool: Tool, flags: &Flags) -> Result<Exit> {
     let showing = async {
         loop {
             let event = events.next().await?;
-            if !matches!(event, Event::Status(_)) {
+            // The result repeats the live output.
+            if !matches!(event, Event::Progress { .. }) {
                 report.show(&event).await?;
             }
         }
