@@ -8,6 +8,7 @@ from __future__ import annotations
 import argparse
 import json
 import os
+import statistics
 import subprocess
 import tempfile
 import time
@@ -71,6 +72,12 @@ class Peer:
         assert result["content"] == [{"type": "text", "text": "hi"}], result
         return took
 
+    def hop(self, session: str) -> float:
+        """A request that does nothing. A call within a turn does not pay for this trip."""
+        start = time.perf_counter()
+        self.call("session/cancel", {"session": session})
+        return time.perf_counter() - start
+
     def close(self) -> None:
         self.input.close()
         self.process.wait()
@@ -105,9 +112,11 @@ def time_calls(user: User, count: int) -> None:
     node.call("initialize", {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client})
     node.send({"method": "notifications/initialized"})
     ours, theirs = medians(lambda: papr.echo(session=session), node.echo, count)
+    hop = statistics.median(papr.hop(session) for _ in range(count))
     papr.close()
     node.close()
     print(f"A call: plugin {ours * 1e6:.0f} µs, Node MCP server {theirs * 1e6:.0f} µs, {theirs / ours:.2f}x faster")
+    print(f"Less the hop to papr serve: {(ours - hop) * 1e6:.0f} µs, {theirs / (ours - hop):.2f}x faster")
 
 
 def time_starts(none: User, many: User, plugins: int, count: int) -> None:
